@@ -1,0 +1,321 @@
+"""spider.conf, flags and urls.txt -> one frozen Config.
+
+Each setting is declared once, below. Its flag, its validation, the starter conf and the
+reference table all come from that declaration.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from spider_base import VERSION
+from spider_base import settings as read
+from spider_base.conf_file import bare_value, expand, has_variable, read_sections
+from spider_base.errors import ConfigError
+from spider_base.seeds import Seeds, read_seeds, seeds_from
+from spider_base.urls import host_of, resolve, without_password
+
+Sections = Mapping[str, Mapping[str, str]]
+CREDENTIAL = re.compile("(?i)auth|cookie|token|key|secret|pass|session|signature|jwt|bearer")
+ACTIONS = "logout log-out logoff signout sign-out delete remove destroy unsubscribe _wpnonce"
+
+# A job is a set of defaults, and the plug-in of the same name.
+JOBS = {
+    "snapshot": {},
+    "check": {"external": "links", "stores": "none"},
+    "warm": {
+        "external": "none",
+        "stores": "none",
+        "sitemaps": "yes",
+        "crawl_interval": "1",
+        "host_threads": "2",
+    },
+}
+
+
+class Setting(NamedTuple):
+    default: str
+    read: Callable[[str], Any]
+    help: str
+    shapes: bool  # A change to it starts the crawl again from the seeds.
+
+
+def _setting(default: str, read: Callable[[str], Any], help: str, shapes: bool = False) -> Any:
+    return field(metadata={"setting": Setting(default, read, help, shapes)})
+
+
+@dataclass(frozen=True, repr=False)
+class Config:
+    url_list_file: Path = _setting("urls.txt", read.path, "The seeds: one URL or folder a line.")
+    output_directory: Path | None = _setting(
+        "output", read.path, "Where pages and reports go. {date} stands for today's date."
+    )
+    max_depth: int = _setting(
+        "100", read.whole(0), "Most links between a seed and a page. Seeds are at 0.", True
+    )
+    crawl_interval: float = _setting(
+        "0.1", read.seconds, "Least seconds between two requests to one host name."
+    )
+    crawl_timeout: float = _setting(
+        "30", read.above_zero(read.seconds), "Seconds of silence before a request is given up."
+    )
+    target_url: re.Pattern[str] | None = _setting(
+        "all", read.optional(read.pattern), "Regular expression for the URLs to save.", True
+    )
+    thread_count: int = _setting("8", read.whole(1, 512), "Most requests in flight.")
+    host_threads: int | None = _setting(
+        "all", read.optional(read.whole(1)), "Most requests in flight to one host name."
+    )
+    job: str = _setting("snapshot", read.one_of(*JOBS), "snapshot, check or warm.", True)
+    scope: str = _setting(
+        "host",
+        read.one_of("prefix", "host", "domain", "any"),
+        "prefix (the seed's folder), host (with or without www.), domain (and subdomains) or any.",
+        True,
+    )
+    external: str = _setting(
+        "assets",
+        read.one_of("none", "assets", "links"),
+        "What to ask for outside the scope: none, assets, or links (assets, and links' status).",
+        True,
+    )
+    ignore_urls: tuple[str, ...] = _setting(
+        "", read.lines, "Skip URLs that contain one of these. A host name matches whole.", True
+    )
+    action_links: tuple[str, ...] = _setting(
+        "add-to-cart",
+        read.lines,
+        "Skip links that act. With credentials the default adds logout, delete and the like.",
+        True,
+    )
+    max_pages: int | None = _setting(
+        "none", read.optional(read.whole(1)), "End the run after this many pages and their assets."
+    )
+    max_time: float | None = _setting(
+        "none", read.optional(read.above_zero(read.seconds)), "End the run after 90, 10m or 2h."
+    )
+    max_file_size: int = _setting("2GB", read.above_zero(read.size), "Skip larger bodies.", True)
+    retries: int = _setting(
+        "2", read.whole(0, 100), "Further attempts after a 408, 429, 5xx or network error."
+    )
+    obey_robots: bool = _setting(
+        "yes", read.switch, "Obey robots.txt, and nofollow in robots tags and headers.", True
+    )
+    sitemaps: bool = _setting(
+        "no", read.switch, "Take seeds from robots.txt's sitemaps, or else /sitemap.xml.", True
+    )
+    user_agent: str = _setting(
+        f"mini_spider/{VERSION}", read.line, "Its first word is the name for robots.txt.", True
+    )
+    cookies_file: Path | None = _setting(
+        "none", read.optional(read.path), "Cookies to start with, in Netscape format.", True
+    )
+    offline_copy: bool = _setting("yes", read.switch, "Build offline/ from the saved files.")
+    keep_history: bool = _setting("yes", read.switch, "Move replaced bodies to history/.")
+    verify_cache: bool = _setting(
+        "no", read.switch, "Warm: ask again, and name what the cache still does not serve.", True
+    )
+    strategy: str = _setting(
+        "bfs", read.one_of("bfs", "dfs", "focused"), "bfs, dfs, or focused on the topic.", True
+    )
+    topic: str = _setting("", str, "The words that a focused crawl looks for.", True)
+    stores: tuple[str, ...] = _setting(
+        "files", read.stores, "Where bodies go: files, warc, SQL and MongoDB URLs, or none.", True
+    )
+    url_table: str | None = _setting(
+        "local", read.optional(read.redis_url), "A redis:// URL shares one crawl between processes."
+    )
+    fresh: bool = _setting("no", read.switch, "Start from the seeds, even if a crawl is unfinished.")
+
+    seeds: Seeds = field(default_factory=Seeds)
+    sections: Sections = field(default_factory=dict)  # All but [spider].
+    secret_headers: frozenset[str] = frozenset()  # Lower-case names.
+    conf: Path | None = None
+
+    def named(self, kind: str) -> dict[str, Mapping[str, str]]:
+        """The sections [kind:NAME], by name."""
+        parts = ((*title.partition(":"), keys) for title, keys in self.sections.items())
+        return {name: keys for first, colon, name, keys in parts if first == kind and colon}
+
+    def error(self, place: str, cause: object) -> ConfigError:
+        return _error(self.conf, place, cause)
+
+    def saves(self, url: str) -> bool:
+        return self.target_url is None or bool(self.target_url.search(url))
+
+    def shape(self) -> str:
+        """A digest of all that decides which pages a crawl holds. No password goes into it."""
+        values = {name: getattr(self, name) for name, each in SETTINGS.items() if each.shapes}
+        values["stores"] = sorted(map(without_password, self.stores))
+        values["target_url"] = self.target_url and self.target_url.pattern
+        values["cookies_file"] = self.cookies_file and self.cookies_file.name
+        values["user_agent"] = self.user_agent.replace(VERSION, "")
+        for title, keys in sorted(self.sections.items()):
+            values[title] = {
+                key: None if title == "login" or self._is_secret(key) else text
+                for key, text in keys.items()
+            }
+        return hashlib.sha256("\n".join([repr(values), *sorted(self.seeds.urls)]).encode()).hexdigest()
+
+    def _is_secret(self, key: str) -> bool:
+        return key.lower() in self.secret_headers or "pass" in key.lower()
+
+
+SETTINGS: dict[str, Setting] = {f.name: f.metadata["setting"] for f in fields(Config) if f.metadata}
+LISTS = {name for name, each in SETTINGS.items() if each.read in (read.lines, read.stores)}
+_SECTIONS = ("headers", "headers:", "login", "form:", "variant:", "extract", "plugin:")
+
+
+def load_config(
+    conf: Path | None = None,
+    seeds: Iterable[str | Path] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    sections: Sections | None = None,
+    *,
+    needs_folder: bool = True,
+) -> Config:
+    """`seeds`, `settings` and `sections` override the conf. Their paths start at the current folder.
+
+    Without `needs_folder`, there is an output folder only if a setting asks for files.
+    """
+    written = read_sections(conf) if conf else {"spider": {}}
+    if "spider" not in written:
+        raise ConfigError(f"{conf} has no [spider] section")
+    base = conf.parent if conf else Path()
+    given = _read_keys(written.pop("spider"), conf, base, lambda text: expand(bare_value(text)))
+    given |= _read_keys(settings or {}, None, Path(), _as_text)
+
+    others = _read_sections(written, conf, expand) | _read_sections(sections or {}, None, str)
+    secret = _secret_headers(written) | _secret_headers(sections or {})
+    defaults = {name: each.default for name, each in SETTINGS.items()}
+    defaults |= JOBS[given.get("job", "snapshot")]
+    values = {name: _anchor(SETTINGS[name].read(text), base) for name, text in defaults.items()}
+    if not needs_folder and "output_directory" not in given:
+        values["stores"] = ()
+        if not {"files", "warc"} & set(given.get("stores", ())):
+            values["output_directory"] = None
+    values |= given
+
+    if seeds is not None:
+        found = seeds_from(seeds)
+    elif values["url_list_file"].is_file() or values["url_list_file"].is_fifo():
+        found = read_seeds(values["url_list_file"])
+    else:
+        raise _error(conf, "url_list_file", f"there is no file {values['url_list_file']}")
+    credentials = secret or found.passwords or values["cookies_file"] or "login" in others
+    if credentials and "action_links" not in given:
+        values["action_links"] += tuple(ACTIONS.split())
+    config = Config(**values, seeds=found, sections=others, secret_headers=secret, conf=conf)
+    _check_together(config)
+    return config
+
+
+def _error(conf: Path | None, place: str, cause: object) -> ConfigError:
+    return ConfigError(f"{conf}: {place}: {cause}" if conf else f"{place}: {cause}")
+
+
+@contextmanager
+def _blame(conf: Path | None, place: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise _error(conf, place, error) from None
+
+
+def _read_keys(
+    keys: Mapping[str, Any], conf: Path | None, base: Path, text_of: Callable[[Any], str]
+) -> dict[str, Any]:
+    values = {}
+    for key, value in keys.items():
+        name = re.sub(r"[-\s]+", "_", key.lower())
+        with _blame(conf, key):
+            if name not in SETTINGS:
+                raise ValueError("unknown setting" + read.suggestion(name, SETTINGS))
+            if name in values:
+                raise ValueError("is set twice")
+            if (text := text_of(value).strip()) or name in LISTS - {"stores"}:
+                values[name] = _anchor(SETTINGS[name].read(text), base)
+    return values
+
+
+def _as_text(value: object) -> str:
+    """Flags and keyword arguments pass the same checks as a conf's text."""
+    if isinstance(value, re.Pattern):
+        flags = "".join(letter for letter in "isx" if value.flags & getattr(re, letter.upper()))
+        return f"(?{flags}){value.pattern}" if flags else str(value.pattern)
+    if isinstance(value, list | tuple | set):
+        return "\n".join(map(str, value)) or "\n"
+    return "" if value is None else str(value)
+
+
+def _anchor(value: Any, base: Path) -> Any:
+    """Make the relative paths in a value start at `base`."""
+    if isinstance(value, Path):
+        return base / value
+    if isinstance(value, tuple):
+        sqlite = re.compile(r"^(sqlite:///)(.+)")
+        return tuple(sqlite.sub(lambda match: f"{match[1]}{base / match[2]}", v) for v in value)
+    return value
+
+
+def _read_sections(
+    sections: Sections, conf: Path | None, fill: Callable[[str], str]
+) -> dict[str, Mapping[str, str]]:
+    filled: dict[str, Mapping[str, str]] = {}
+    for title, keys in sections.items():
+        kind, colon, name = title.partition(":")
+        if kind + colon not in _SECTIONS or (colon and not name):
+            known = [each + "NAME" * each.endswith(":") for each in ("spider", *_SECTIONS)]
+            raise _error(conf, f"[{title}]", "unknown section" + read.suggestion(title, known))
+        filled[title] = values = {}
+        for key, value in keys.items():
+            with _blame(conf, f"[{title}] {key}"):
+                values[key] = fill(_as_text(value))
+                if kind in ("headers", "variant"):
+                    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", key, re.ASCII):
+                        raise ValueError("not a header name")
+                    read.line(values[key])
+    return filled
+
+
+def _secret_headers(sections: Sections) -> frozenset[str]:
+    return frozenset(
+        key.lower()
+        for title, keys in sections.items()
+        for key, text in keys.items()
+        if title.startswith(("headers", "variant"))
+        and (CREDENTIAL.search(key) or has_variable(str(text)))
+    )
+
+
+def _check_together(config: Config) -> None:
+    if not config.seeds.urls:
+        raise ConfigError("no seed is given")
+    if config.strategy == "focused" and not config.topic:
+        raise config.error("topic", "strategy = focused needs the words to look for")
+    if config.output_directory and config.output_directory.is_file():
+        raise config.error("output_directory", f"{config.output_directory} is a file")
+    for host in config.named("headers"):
+        if "/" in host or not resolve(f"http://{host}/"):
+            raise config.error(f"[headers:{host}]", "expected a host name, such as example.com")
+    for key in config.sections.get("headers", {}):
+        if key.lower() in config.secret_headers:
+            hosts = {host_of(url).removeprefix("www.") for url in config.seeds.urls}
+            parent = min(hosts, key=len)
+            if any(host != parent and not host.endswith("." + parent) for host in hosts):
+                cause = "this credential would go to every seed's host; move it to [headers:HOST]"
+                raise config.error(f"[headers] {key}", cause)
+
+
+def starter_conf() -> str:
+    """A conf with the classic seven keys set, and the rest as comments."""
+    text = "[spider]\n"
+    for number, (name, each) in enumerate(SETTINGS.items()):
+        text += f"\n; {each.help}\n"
+        fixed = number < 7 and not any(name in defaults for defaults in JOBS.values())
+        text += f"{'' if fixed else '; '}{name} = {each.default}".rstrip() + "\n"
+    return text

@@ -1,0 +1,360 @@
+"""One task: fetch, parse, save, report to the table.
+
+Every task that is taken is reported, whatever goes wrong with it. Only a fault that is not the
+page's own, such as a full disk, stops the crawl, and then the task stays waiting.
+"""
+
+import json
+import logging
+import queue
+import threading
+import time
+from contextlib import ExitStack, closing
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from config_load import Config
+from pages_parse import identify, parse_links
+from pages_save import FileStore, Store, Stores, file_name
+from spider_base.download import download, error_body, refuse_streams
+from spider_base.errors import CrawlError, PageError
+from spider_base.folder import Folder
+from spider_base.hooks import Hooks
+from spider_base.http.client import Client, Request, Response, status_text
+from spider_base.ledger import Ledger
+from spider_base.page import Format, Page
+from spider_base.robots import MAX_ROBOTS_SIZE, RobotsTxt, parse_robots
+from spider_base.scope import Scope
+from spider_base.summary import Summary
+from spider_base.text import describe, printable
+from spider_base.urls import resolve, resolve_header
+from spider_base.values import Attempt, Kind, Link, Links, Outcome, Result, Task, Tier, Turn
+from spider_base.verdicts import PLUGIN_ERROR
+from url_table import UrlTable
+
+_REDIRECTS = {300, 301, 302, 303, 307, 308}
+_NO_LINKS = Links({}, {})
+
+
+class Crawl(Hooks):
+    """What the crawl threads of one spider share. Plug-ins know a spider by this type."""
+
+    # These are there from on_start on.
+    table: UrlTable
+    ledger: Ledger
+    folder: Folder
+    mode: str  # "start", "resume", "refresh", "join" or "finished"
+    run_time: str
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.config = config
+        self.resumes = True  # An unfinished crawl is taken up again.
+        self.summary = Summary()
+        self.scope = Scope(config, config.seeds.urls)
+        self.stores = Stores()
+        self.files: FileStore | None = None
+        self.cleanup = ExitStack()  # Unwound when the run ends, however it ends.
+        self.log = logging.Logger("mini_spider")  # Not the registry's: each spider has its own.
+        self.log.addHandler(logging.NullHandler())
+        self.stop_requested = False
+        self.failure: BaseException | None = None
+        self.client = Client(
+            config.seeds.urls, config.user_agent, config.crawl_timeout, config.max_file_size
+        )
+
+    def add_store(self, store: Store) -> None:
+        if not callable(getattr(store, "save", None)):
+            raise TypeError("a store needs a method save(page)")
+        self.stores.add(store)
+
+    def stop(self) -> None:
+        """End the run soon, with its work kept. Safe from any thread, hook or signal handler."""
+        self.stop_requested = True
+        if hasattr(self, "table"):
+            self.table.pause()
+
+    def fetch(self, request: Request) -> Page:
+        """One request outside the table, for plug-ins. It passes no hook, and saves nothing."""
+        with closing(self.client.send(request)) as response:
+            page = _page(request, response)
+            page.content = response.start(2**22) if page.location is None else b""
+        page.media_type, page.format = identify(request.task, page.content_type, page.body)
+        return page
+
+    def call(self, name: str, url: str, *arguments: Any) -> PageError | None:
+        """Call the hooks of one name. An exception in one fails this page only."""
+        failure = None
+        for hook in self.hooks[name]:
+            try:
+                hook(*arguments)
+            except (CrawlError, PageError):
+                raise
+            except Exception as error:
+                failure = self.blame(url, error)
+        return failure
+
+    def blame(self, where: str, error: Exception) -> PageError:
+        self.summary.plugin_errors += 1
+        first = self.summary.plugin_errors == 1  # One traceback is enough to mend it.
+        self.log.error("A plug-in failed on %s: %s", where, describe(error), exc_info=first)
+        return PageError(f"{PLUGIN_ERROR}: {describe(error)}")
+
+
+class CrawlThread(threading.Thread):
+    def __init__(self, crawl: Crawl, turns: "queue.Queue[Turn | None]") -> None:
+        super().__init__(daemon=True)  # One that is stuck in a connect must not hold up the exit.
+        self._crawl, self._turns = crawl, turns
+        self._page: Page | None = None  # The answer of the task in hand, once there is one.
+        self._sent = self._retry_after = 0.0
+
+    def run(self) -> None:
+        crawl = self._crawl
+        while (turn := self._turns.get()) and not crawl.client.adapter.aborted:
+            try:
+                if turn.robots_url:
+                    crawl.table.finish_robots(turn.task, *self.ask_robots(turn.robots_url))
+                else:
+                    crawl.table.finish(turn.task, self.attempt(turn))
+            except BaseException as error:
+                crawl.failure = crawl.failure or error
+                crawl.table.seal()
+
+    def crawl(self, turn: Turn) -> Attempt:
+        page = self.fetch(turn)
+        failure = self.show(page, turn)
+        if page.verdict:
+            raise PageError(page.verdict[1], page.verdict[0], passing=_is_passing(page.status))
+        links = self.parse(page)
+        result = self.save(page) if self._is_new(page, turn) else _result(page)
+        if failure:
+            result = result._replace(outcome=failure.outcome, reason=failure.reason)
+        return Attempt(result, links, self._sent)
+
+    def attempt(self, turn: Turn) -> Attempt:
+        """`crawl`, with every fault of the page turned into its result."""
+        self._page, self._sent, self._retry_after = None, time.monotonic(), 0.0
+        try:
+            attempt = self.crawl(turn)
+        except (CrawlError, OSError, MemoryError):
+            raise
+        except PageError as error:
+            attempt = self._failed(turn.task, error)
+        except BaseException as error:  # A native library's panic is no Exception.
+            attempt = self._failed(turn.task, PageError(f"cannot be read: {describe(error)}"))
+        finally:
+            page, self._page = self._page, None
+            if page and isinstance(page.content, Path) and not page.not_modified:
+                page.content.unlink(missing_ok=True)
+        return self._complete(attempt, page, turn.earlier)
+
+    def fetch(self, turn: Turn) -> Page:
+        crawl, task = self._crawl, turn.task
+        request = crawl.client.request(task)
+        if task.tier == Tier.STATUS:
+            request.read = "none"
+        elif crawl.stores and not crawl.hooks["page"] and not crawl.config.saves(task.url):
+            request.read = "markup"
+        if failure := crawl.call("request", task.url, request):
+            raise failure
+        previous = crawl.ledger.saved(task.url)
+        kept = self._make_conditional(request, previous)
+        began = time.monotonic()
+        with closing(crawl.client.send(request)) as response:
+            self._sent = response.sent or began
+            self._page = page = _page(request, response)
+            page.previous = previous
+            page.notes = turn.earlier.notes if turn.earlier else {}
+            if page.status == 304 and previous and kept is not None:
+                _restore(page, previous, kept)
+            elif 200 <= page.status < 300 and page.status != 206:
+                self._download(page, response)
+            else:
+                self._retry_after = response.retry_after()
+                page.content = error_body(response)
+                page.verdict = None if page.location else (Outcome.BROKEN, _fault(page))
+        page.elapsed = time.monotonic() - began
+        return page
+
+    def _make_conditional(self, request: Request, previous: Result | None) -> bytes | Path | None:
+        """Ask for changes only if the saved body is there to stand in. Gives that body."""
+        files = self._crawl.files
+        if not (files and previous and (previous.etag or previous.modified)):
+            return None
+        kept = files.load(previous) if request.method == "GET" else None
+        if kept is not None:
+            validators = {"If-None-Match": previous.etag, "If-Modified-Since": previous.modified}
+            request.headers.update({name: value for name, value in validators.items() if value})
+        return kept
+
+    def _download(self, page: Page, response: Response) -> None:
+        crawl, wanted = self._crawl, page.request.read
+        declared = page.content_type
+        page.media_type, page.format = identify(page.task, declared, b"")
+        is_media = declared.startswith(("image/", "video/", "audio/")) and page.format is Format.OTHER
+        if wanted == "none" or (wanted == "markup" and is_media) or page.status == 204:
+            return
+        refuse_streams(response)
+        chunks = response.chunks()
+        start = next(chunks, b"")
+        page.media_type, page.format = identify(page.task, declared, start)
+        if wanted == "all" or page.format is not Format.OTHER:
+            most = crawl.config.max_file_size
+            download(page, chain([start], chunks), response.length, most, crawl.folder)
+
+    def _is_new(self, page: Page, turn: Turn) -> bool:
+        """Whether there is a body, and no earlier round has dealt with one."""
+        return page.size is not None and not (turn.earlier and turn.earlier.size is not None)
+
+    def show(self, page: Page, turn: Turn) -> PageError | None:
+        failure = self._crawl.call("response", page.url, page)
+        if not page.verdict and self._is_new(page, turn):
+            failure = self._crawl.call("page", page.url, page) or failure
+        return failure
+
+    def parse(self, page: Page) -> Links:
+        crawl = self._crawl
+        edited = bool(crawl.hooks["link"] or page.followed)
+        if page.location:
+            links = Links({Kind.REDIRECT: {page.location: ""}}, {})
+        elif page.size is None:
+            links = _NO_LINKS
+        elif page.not_modified and page.previous and not (stored := page.previous.links).edited:
+            links = stored
+        else:
+            links = parse_links(page, crawl.config.user_agent)
+        return self._edit(links, page) if edited else links
+
+    def _edit(self, links: Links, page: Page) -> Links:
+        found = (Link(u, text, Kind(k)) for k, urls in links.found.items() for u, text in urls.items())
+        edited = Links({}, {}, edited=True)
+        for link in chain(found, page.followed):
+            try:
+                link = self._pass_hooks(link, page)
+            except (CrawlError, PageError):
+                raise
+            except Exception as error:
+                raise self._crawl.blame(page.url, error) from None
+            edited.found.setdefault(link.kind, {}).setdefault(link.url, link.text)
+            if link.score:
+                edited.scores[link.url] = link.score
+        return edited
+
+    def _pass_hooks(self, link: Link, page: Page) -> Link:
+        for hook in self._crawl.hooks["link"]:
+            changed = hook(link, page)
+            if changed and changed.url != link.url:
+                url = resolve(changed.url, page.url)
+                changed = changed.replace(url=url) if url else None
+            if not changed:
+                return link.replace(kind=Kind.DROPPED)
+            link = changed
+        return link
+
+    def save(self, page: Page) -> Result:
+        crawl = self._crawl
+        if not (crawl.stores and crawl.config.saves(page.url)) or crawl.client.adapter.aborted:
+            return _result(page)
+        crawl.stores.call("save", page)
+        before = page.previous and page.previous.sha256
+        change = "new" if not before else "unchanged" if before == page.sha256 else "changed"
+        path = "pages/" + file_name(page.url, page.media_type) if crawl.files else None
+        return _result(page, path, change)
+
+    def _failed(self, task: Task, error: PageError) -> Attempt:
+        page, links = self._page, _NO_LINKS
+        result = Result(task, error.outcome, printable(error.reason))
+        if page:
+            result = result._replace(status=page.status, elapsed=round(page.elapsed, 4) or None)
+        if previous := self._crawl.ledger.saved(task.url):
+            if result.status in (404, 410):
+                result = result._replace(change="gone", path=previous.path)
+            elif error.passing:  # The pages behind it may well be fine.
+                links = previous.links
+        return Attempt(result, links, self._sent, error.passing, error.silent, self._retry_after)
+
+    def _complete(self, attempt: Attempt, page: Page | None, earlier: Result | None) -> Attempt:
+        """Add what plug-ins and earlier rounds had to say, and pack the links."""
+        result, links = attempt.result, attempt.links
+        notes = earlier and earlier.packed_notes
+        if page and page.notes:
+            try:
+                notes = json.dumps(page.notes)
+            except (TypeError, ValueError) as error:
+                reason = self._crawl.blame(page.url, error).reason
+                result = result._replace(outcome=Outcome.BROKEN, reason=reason)
+        if earlier and earlier.outcome is not Outcome.SKIPPED:
+            links = earlier.links.union(links)
+            if result.outcome is not Outcome.BROKEN:  # The first round stands, unless one fails.
+                result = earlier._replace(task=result.task)
+        return attempt._replace(
+            result=result._replace(packed_notes=notes, packed_links=links.pack()),
+            links=links,
+            set_cookie=bool(page and page.location and "set-cookie" in page.headers),
+            again=bool(page and page.again),
+        )
+
+    def ask_robots(self, url: str) -> tuple[Attempt, RobotsTxt]:
+        crawl, task, file = self._crawl, Task(url), RobotsTxt()
+        sent, request = time.monotonic(), crawl.client.request(task)
+        try:
+            with closing(crawl.client.send(request)) as response:
+                page, sent = _page(request, response), response.sent or sent
+                if 200 <= page.status < 300:
+                    file = parse_robots(response.start(MAX_ROBOTS_SIZE), url, crawl.config.user_agent)
+                else:
+                    error_body(response)
+        except PageError as error:
+            return Attempt(Result(task, error.outcome, error.reason), _NO_LINKS, sent, error.passing), file
+        if file.delay >= 10 and crawl.config.obey_robots:
+            crawl.log.warning("%s asks for %g seconds between requests", url, file.delay)
+        passing = _is_passing(page.status)
+        return Attempt(_result(page), _NO_LINKS, sent, passing, False, response.retry_after()), file
+
+
+def _page(request: Request, response: Response) -> Page:
+    page = Page(request, request.url, response.status, response.headers)
+    if page.status in _REDIRECTS and (locations := response.headers.getlist("location")):
+        page.location = resolve_header(locations[0], page.url) if locations[0] else None
+    return page
+
+
+def _restore(page: Page, previous: Result, body: bytes | Path) -> None:
+    """Make a 304 look as if the saved body had been fetched."""
+    page.status, page.not_modified = 200, True
+    page.content, page.size, page.sha256 = body, previous.size, previous.sha256
+    page.headers["Content-Type"] = previous.content_type or ""
+    for name, value in (("ETag", previous.etag), ("Last-Modified", previous.modified)):
+        if value and name not in page.headers:
+            page.headers[name] = value
+    with page.open() as file:
+        page.media_type, page.format = identify(page.task, page.content_type, file.read(4096))
+
+
+def _is_passing(status: int) -> bool:
+    return status in (408, 429) or 500 <= status < 600
+
+
+def _fault(page: Page) -> str:
+    if page.status in _REDIRECTS:
+        return "a redirect without a usable Location"
+    return status_text(page.status)
+
+
+def _result(page: Page, path: str | None = None, change: str | None = None) -> Result:
+    headers = page.headers
+    return Result(
+        page.task,
+        Outcome.REDIRECT if page.location else Outcome.OK,
+        status=page.status,
+        content_type=page.content_type or None,
+        size=page.size,
+        sha256=page.sha256,
+        elapsed=round(page.elapsed, 4),
+        path=path,
+        change=change,
+        location=page.location,
+        etag=headers.get("etag") if path else None,
+        modified=headers.get("last-modified") if path else None,
+    )

@@ -1,0 +1,204 @@
+"""The store interface, and the file store: URL -> file name, atomic writes, history.
+
+No two URLs share a file, on any file system and in any order of arrival, and no body that was
+saved is ever lost: one that is replaced moves to history/ first.
+"""
+
+import base64
+import hashlib
+import itertools
+import os
+import re
+import threading
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import lru_cache
+from pathlib import Path
+from typing import Protocol
+from urllib.parse import quote, unquote
+
+from spider_base.download import LARGE_BODY
+from spider_base.errors import CrawlError, PageError
+from spider_base.folder import Folder
+from spider_base.page import Page
+from spider_base.text import describe
+from spider_base.urls import host_of, netloc_of, origin_of
+from spider_base.values import Result
+
+
+class Store(Protocol):
+    """Where bodies go. Only `save` is needed; these are used if they are there:
+
+    - `open()` before the first page, and `close()` after the last.
+    - `flush()` makes all that was saved so far durable. Pages count as done only after it.
+    - `thread_safe = True` lets several threads call the store at once.
+
+    A PageError from `save` fails that page. Any other error stops the crawl, with nothing lost.
+    """
+
+    def save(self, page: Page) -> object: ...
+
+
+class Stores:
+    """All the stores of a crawl."""
+
+    def __init__(self) -> None:
+        self._locks: list[tuple[Store, threading.Lock | nullcontext[None]]] = []
+
+    def __iter__(self) -> Iterator[Store]:
+        return (store for store, _ in self._locks)
+
+    def __len__(self) -> int:
+        return len(self._locks)
+
+    def add(self, store: Store) -> None:
+        shared = getattr(store, "thread_safe", False)
+        self._locks.append((store, nullcontext() if shared else threading.Lock()))
+
+    def call(self, method: str, *arguments: Page) -> None:
+        for store, lock in self._locks:
+            if function := getattr(store, method, None):
+                with lock, _blame(store):
+                    function(*arguments)
+
+
+@contextmanager
+def _blame(store: Store) -> Iterator[None]:
+    try:
+        yield
+    except (PageError, CrawlError):
+        raise
+    except Exception as error:
+        raise CrawlError(f"{type(store).__name__} cannot save: {describe(error)}") from error
+
+
+class FileStore:
+    """pages/HOST/..., with the bytes as they were served."""
+
+    thread_safe = True
+
+    def __init__(self, folder: Folder, history: str | None) -> None:
+        self._folder, self._history = folder, history
+
+    def save(self, page: Page) -> None:
+        name = "pages/" + file_name(page.url, page.media_type)
+        before = page.previous and page.previous.path
+        if before and before != name and (self._folder.path / before).exists():
+            self._retire(before)  # The media type changed, and the name with it.
+            (self._folder.path / before).unlink()
+        if page.not_modified and before == name:
+            return
+        if os.access(f"{self._folder.path}/{name}", os.F_OK):
+            if _digest(self._folder.path / name) == page.sha256:
+                return
+            self._retire(name)
+        self._folder.write(name, page.content)
+
+    def load(self, saved: Result) -> bytes | Path | None:
+        """The saved body, if it is there and as it was saved."""
+        path = self._folder.path / (saved.path or "")
+        try:
+            if (saved.size or 0) > LARGE_BODY:
+                return path if _digest(path) == saved.sha256 else None
+            with open(path, "rb", buffering=0) as file:
+                body = file.read((saved.size or 0) + 1)
+        except OSError:
+            return None
+        return body if hashlib.sha256(body).hexdigest() == saved.sha256 else None
+
+    def _retire(self, name: str) -> None:
+        if self._history is None:
+            return
+        old = self._folder.path / name
+        for number in itertools.count(1):  # Two runs can begin in one second.
+            run = self._history if number == 1 else f"{self._history}-{number}"
+            kept = f"history/{run}/{name.removeprefix('pages/')}"
+            if not (self._folder.path / kept).exists():
+                self._folder.write(kept, old)
+                return
+            if _digest(self._folder.path / kept) == _digest(old):
+                return
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+# Browsers go by the ending when they open a file from disk, so these types must have theirs.
+_BINDING = {
+    "text/html": (".html", ".htm"),
+    "application/xhtml+xml": (".xhtml",),
+    "text/css": (".css",),
+    "image/svg+xml": (".svg",),
+    "text/javascript": (".js", ".mjs"),
+    "application/javascript": (".js", ".mjs"),
+    "application/pdf": (".pdf",),
+}
+_USUAL = {"plain": ".txt", "jpeg": ".jpg", "mpeg": ".mp3", "x-icon": ".ico", "gzip": ".gz"}
+_ENDING = re.compile(r"\.(?=\d?[a-z])[a-z0-9]{1,5}$", re.IGNORECASE | re.ASCII)
+_PLAIN = re.compile(r"[a-z0-9_-]([a-z0-9_.,+=@()-]{0,58}[a-z0-9_-])?")
+_UNFIT = re.compile(r'[<>:"/\\|?*~%\ufffd]|^[. ]|[. ]$')
+_DEVICE = re.compile(r"(?i)(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[\d¹²³]) *(\.|$)")
+_MAX_PART = 80  # Bytes in one name.
+_MAX_FOLDERS = 120  # Characters in all folders below the host's.
+
+
+def file_name(url: str, media_type: str) -> str:
+    """A readable relative path. It holds a hash of the URL wherever the rest loses something."""
+    origin = origin_of(url)
+    path, mark, query = url[len(origin) + 1 :].replace("#", "?", 1).partition("?")
+    folders, _, last = path.rpartition("/")
+    folder, exact = _folder_name(origin, folders + "/" if "/" in path else "")
+
+    found = _ENDING.search(last)
+    ending = _ending(found[0] if found else "", media_type)
+    stem = last.removesuffix(ending) if last else "index"
+    exact = exact and not mark and ending.islower()
+    exact = exact and (last.endswith(ending) and stem != "index" if last else ending == ".html")
+    stem, stem_exact = _part(f"{stem}@{query}" if query else stem)
+    if exact and stem_exact:
+        return f"{folder}/{stem}{ending}"
+    tag = base64.b32encode(hashlib.sha256(url.encode()).digest()[:10])[:10].decode().lower()
+    return f"{folder}/{stem}~{tag}{ending}"
+
+
+def _ending(own: str, media_type: str) -> str:
+    if endings := _BINDING.get(media_type):
+        return own if own.lower() in endings else endings[0]
+    if own and own.lower() not in (".html", ".htm", ".php", ".asp", ".aspx", ".jsp"):
+        return own
+    subtype = re.split("[/+]", media_type)[-1]
+    return _USUAL.get(subtype) or (f".{subtype}" if _ENDING.fullmatch(f".{subtype}") else ".bin")
+
+
+@lru_cache(maxsize=4096)
+def _folder_name(origin: str, folders: str) -> tuple[str, bool]:
+    host = host_of(origin)
+    port, secure = netloc_of(origin)[len(host) + 1 :], origin.startswith("https")
+    name, exact = _part(host)
+    if port or not secure:
+        name += f"+{'https' if secure else ''}{port or 'http'}"
+    exact, length = exact and "+" not in host, 0
+    for segment in folders.split("/")[:-1]:
+        part, part_exact = _part(segment)
+        if (length := length + len(part) + 1) > _MAX_FOLDERS:
+            return name, False
+        # Every file's name has an ending, so no folder's may.
+        name += f"/{part}~" if _ENDING.search(part.upper().casefold()) else f"/{part}"
+        exact = exact and part_exact
+    return name, exact
+
+
+def _part(segment: str) -> tuple[str, bool]:
+    """A name that all file systems take, and whether this is the only segment that gives it."""
+    if _PLAIN.fullmatch(segment) and not _DEVICE.match(segment):
+        return segment, True
+    text = unicodedata.normalize("NFC", unquote(segment))
+    text = "".join(character if character.isprintable() else "_" for character in text)
+    text = _UNFIT.sub("_", text.encode()[:_MAX_PART].decode(errors="ignore"))
+    if not text or _DEVICE.match(text):
+        text = "_" + text
+    one_case = text.upper().casefold() == text
+    return text, one_case and quote(text, safe="!$&'()+,;=@[]") == segment

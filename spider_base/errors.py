@@ -1,0 +1,29 @@
+"""What can go wrong, by how much it stops: the start, the crawl, or one page."""
+
+from spider_base.values import Outcome
+
+
+class ConfigError(ValueError):
+    """A setting, seed or plug-in is unusable. Nothing was fetched or written."""
+
+
+class CrawlError(Exception):
+    """The job cannot be done. Finished work is kept for the next run."""
+
+
+class PageError(Exception):
+    """One URL gave no page, and the crawl goes on.
+
+    `passing` asks for a retry. `silent` says that the host gave no answer at all.
+    """
+
+    def __init__(
+        self,
+        reason: str,
+        outcome: Outcome = Outcome.BROKEN,
+        *,
+        passing: bool = False,
+        silent: bool = False,
+    ) -> None:
+        super().__init__(reason)
+        self.reason, self.outcome, self.passing, self.silent = reason, outcome, passing, silent

@@ -1,0 +1,71 @@
+"""The output folder's files. Each appears whole or not at all, whenever the process dies."""
+
+import itertools
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TextIO
+
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
+_ABANDONED_AFTER = 24 * 3600
+
+
+class Folder:
+    """Files are written in a scratch folder and then renamed. Names are relative to `path`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._root = os.path.join(path, "")
+        self._scratch = f"{self._root}.partial-{os.urandom(4).hex()}"
+        self._numbers = itertools.count()
+
+    def open(self, *, shared: bool) -> None:
+        """Clear what killed runs left. In a shared folder, others may still be using theirs."""
+        for left in self.path.glob(".partial-*"):
+            with suppress(OSError):
+                if not shared or left.stat().st_mtime < time.time() - _ABANDONED_AFTER:
+                    shutil.rmtree(left)
+        os.makedirs(self._scratch)
+
+    def close(self) -> None:
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def scratch(self) -> str:
+        """A name for a file that is not ready yet."""
+        return f"{self._scratch}/{next(self._numbers)}"
+
+    def write(self, name: str, content: bytes | Path) -> None:
+        """Content in a file is linked, where the file system can, so it takes no more disk."""
+        scratch = self.scratch()
+        if isinstance(content, Path):
+            try:
+                os.link(content, scratch)
+            except OSError:
+                shutil.copyfile(content, scratch)
+        else:
+            file = os.open(scratch, _NEW_FILE, 0o666)  # open() makes three more system calls.
+            try:
+                left = memoryview(content)
+                while left:
+                    left = left[os.write(file, left) :]
+            finally:
+                os.close(file)
+        self._place(scratch, name)
+
+    @contextmanager
+    def text_file(self, name: str, encoding: str = "utf-8") -> Iterator[TextIO]:
+        scratch = self.scratch()
+        with open(scratch, "w", encoding=encoding, errors="replace", newline="") as file:
+            yield file
+        self._place(scratch, name)
+
+    def _place(self, scratch: str, name: str) -> None:
+        target = self._root + name
+        try:
+            os.replace(scratch, target)
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            os.replace(scratch, target)

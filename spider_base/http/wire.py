@@ -1,0 +1,184 @@
+"""Below the adapter: what is sent, and how a response's head is read.
+
+urllib3 and http.client, left alone, re-quote the URL, take a 103 for the final answer, take an
+end of file for the end of the headers, drop every header after a malformed one, and wait
+forever on a drip. Their header handling is also half of a small request's CPU time.
+"""
+
+import http.client
+import io
+import re
+import socket
+import time
+from typing import TYPE_CHECKING, Any
+
+import urllib3
+from urllib3.connection import HTTPConnection, HTTPSConnection
+
+from spider_base.errors import PageError
+from spider_base.values import Outcome
+
+if TYPE_CHECKING:
+    from spider_base.http.adapter import Adapter
+
+TARGET = ":target"  # Carries the request target past urllib3's quoting, among the headers.
+MAX_HEAD_SIZE = 256 * 1024
+LEAST_RATE = 1024  # Bytes a second, over three timeouts.
+_STATUS_LINE = re.compile(rb"\s*HTTP/1\.(\d) +([1-9]\d\d)\b[ \t]*([^\r\n]*)")
+_HEAD_END = re.compile(rb"\n\r?\n")
+_FIELD = re.compile(r"\n([\w!#$%&'*+.^`|~-]+)[ \t]*:[ \t]*([^\r\n]*)", re.ASCII)
+_FOLD = re.compile(r"\r?\n[ \t]+")
+
+
+class StaleConnectionError(Exception):
+    """The server closed a kept-alive connection as it was used again."""
+
+
+class _Reader(io.RawIOBase):
+    """A socket that refuses to drip, or to run on for ever without giving any content."""
+
+    def __init__(self, sock: socket.socket, timeout: float, most: int) -> None:
+        self._receive, self._window, self._left = sock.recv_into, 3 * timeout, most
+        self._since, self._count = time.monotonic(), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._receive(buffer)
+        self._count += count
+        self._left -= count
+        if self._left < 0:
+            raise PageError("larger than max_file_size", Outcome.SKIPPED)
+        if count and (spent := time.monotonic() - self._since) > self._window:
+            if self._count < spent * LEAST_RATE:
+                raise PageError("too slow: under 1 KB/s", passing=True)
+            self._since, self._count = time.monotonic(), 0
+        return count
+
+
+class _Message(http.client.HTTPResponse):
+    """Reads the head itself, and leaves the body's framing to http.client."""
+
+    def __init__(self, connection: "_Wire", method: str) -> None:
+        adapter = connection.adapter
+        reader = _Reader(connection.sock, adapter.timeout, adapter.most_bytes)
+        self.fp = io.BufferedReader(reader, 64 * 1024)
+        self._connection, self._method = connection, method
+        self.debuglevel, self.will_close, self.chunk_left = 0, True, None
+        self._head_size = 0
+
+    def begin(self) -> None:
+        self.status = 100
+        while self.status < 200:
+            head = self._read_head()
+            if not (line := _STATUS_LINE.match(head)) or line[2] == b"101":
+                raise PageError("the answer is not HTTP")
+            self.status = int(line[2])
+        self.version, self.reason = 10 + int(line[1]), line[3].decode("latin-1")
+        self.fields = fields = urllib3.HTTPHeaderDict()
+        for name, value in _FIELD.findall(_FOLD.sub(" ", head.decode("latin-1"))):
+            fields.add(name, value.rstrip(" \t"))
+
+        empty = self.status in (204, 304) or self._method == "HEAD"
+        self.chunked = not empty and "chunked" in fields.get("transfer-encoding", "").lower()
+        lengths = {each.strip() for each in fields.get("content-length", "").split(",")}
+        if len(lengths) > 1:
+            raise PageError("the answer gives two lengths")
+        length = lengths.pop()
+        known = length.isdecimal() and len(length) < 20 and not self.chunked
+        self.length = 0 if empty else int(length) if known else None
+        wish = fields.get("connection", "").lower()
+        kept = "close" not in wish if self.version > 10 else "keep-alive" in wish
+        self.will_close = not kept or (self.length is None and not self.chunked)
+
+    def _read_head(self) -> bytes:
+        head = b""
+        while True:
+            data = self.fp.peek()
+            if not data:
+                if not head and not self._head_size:
+                    raise http.client.RemoteDisconnected
+                raise PageError("the answer was cut off", passing=True)
+            end = _HEAD_END.search(head + data, max(len(head) - 2, 1))
+            part = self.fp.read(end.end() - len(head) if end else len(data))
+            head += part
+            self._head_size += len(part)
+            if not b"HTTP/".startswith(head.lstrip()[:5]):
+                raise PageError("the answer is not HTTP")
+            if self._head_size > MAX_HEAD_SIZE:
+                raise PageError("the headers are larger than 256 KB")
+            if end:
+                return head
+
+    def _close_conn(self) -> None:
+        super()._close_conn()  # type: ignore[misc]
+        if self.will_close:
+            self._connection.close()
+
+
+class _Wire(HTTPConnection):
+    sock: Any
+
+    def __init__(self, *arguments: Any, adapter: "Adapter", **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.adapter = adapter
+        self._used = False
+
+    def _new_conn(self) -> socket.socket:
+        self._used = False
+        return self.adapter.connect(self, self._dns_host, self.port, is_proxy=bool(self.proxy))
+
+    def request(  # type: ignore[override]
+        self, method: str, url: str, body: bytes | None, headers: dict[str, str], **_: Any
+    ) -> None:
+        lines = [f"{method} {headers[TARGET]} HTTP/1.1"]
+        lines += [f"{name}: {value}" for name, value in headers.items() if name != TARGET]
+        head = "\r\n".join(lines)
+        if not head.count("\n") == head.count("\r") == len(lines) - 1:
+            raise PageError("a request header holds a line break")
+        if self.sock is None:
+            self.connect()
+        self._method = method
+        self.sock.sendall(head.encode(errors="surrogateescape") + b"\r\n\r\n" + (body or b""))
+
+    def getresponse(self) -> urllib3.HTTPResponse:  # type: ignore[override]
+        sent, message = time.monotonic(), _Message(self, self._method)
+        try:
+            message.begin()
+        except ConnectionError:
+            if self._used and self._method == "GET":
+                raise StaleConnectionError from None
+            raise
+        self._used = True
+        response = urllib3.HTTPResponse(
+            body=message,
+            headers=message.fields,
+            status=message.status,
+            version=message.version,
+            reason=message.reason,
+            preload_content=False,
+            original_response=message,
+            request_method=self._method,
+        )
+        response.sent = sent  # type: ignore[attr-defined]
+        return response
+
+
+class _SecureWire(_Wire, HTTPSConnection):
+    pass
+
+
+class Pool(urllib3.HTTPConnectionPool):
+    ConnectionCls: Any = _Wire
+
+    def _get_conn(self, timeout: float | None = None) -> Any:
+        return self.conn_kw["adapter"].idle.take(self) or self._new_conn()
+
+    def _put_conn(self, conn: Any) -> None:
+        if conn and conn.sock:
+            self.conn_kw["adapter"].idle.put(self, conn)
+
+
+class SecurePool(Pool, urllib3.HTTPSConnectionPool):
+    ConnectionCls: Any = _SecureWire

@@ -1,0 +1,124 @@
+"""The kinds of value that a setting can have. Each reads text, or raises ValueError with why."""
+
+import configparser
+import difflib
+import math
+import re
+from collections.abc import Callable, Iterable
+from datetime import date
+from pathlib import Path
+
+from spider_base.urls import without_password
+
+SWITCH_WORDS = configparser.ConfigParser.BOOLEAN_STATES
+_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_BYTES = {"": 1, "b": 1} | {
+    letter + end: 1024**power for power, letter in enumerate("kmgt", 1) for end in ("", "b", "ib")
+}
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    nearest = difflib.get_close_matches(word, list(choices), 1)
+    return f"; did you mean {nearest[0]}?" if nearest else ""
+
+
+def line(text: str) -> str:
+    if re.search("[\0-\x08\n-\x1f\x7f]", text):
+        raise ValueError("takes one line of text; is the next line indented by mistake?")
+    return text
+
+
+def lines(text: str) -> tuple[str, ...]:
+    return tuple(item.strip() for item in text.splitlines() if item.strip())
+
+
+def whole(least: int, most: int = 10**12) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        if not re.fullmatch(r"[+-]?\d{1,15}(\.0)?", line(text)):
+            raise ValueError(f"{text!r} is not a whole number")
+        number = int(float(text))
+        if not least <= number <= most:
+            raise ValueError(f"must be {least} or more" if number < least else f"at most {most}")
+        return number
+
+    return read
+
+
+def _measure(text: str, units: dict[str, float] | dict[str, int], example: str) -> float:
+    match = re.fullmatch(r"([\d.]+(?:e-?\d+)?)\s*([a-z]*)", line(text).lower())
+    try:
+        number = float(match[1]) * units[match[2]] if match else math.inf
+    except (KeyError, ValueError):
+        number = math.inf
+    if number > 1e15:
+        raise ValueError(f"{text!r} is not {example}")
+    return number
+
+
+def seconds(text: str) -> float:
+    number = _measure(text, _SECONDS, "a time such as 0.5, 30, 10m or 2h")
+    if number > 1e8:
+        raise ValueError("at most 100,000,000 seconds")
+    return number
+
+
+def size(text: str) -> int:
+    return int(_measure(text, _BYTES, "a size such as 500KB, 20MB or 2GB"))
+
+
+def above_zero(read: Callable[[str], float]) -> Callable[[str], float]:
+    def checked(text: str) -> float:
+        if (number := read(text)) <= 0:
+            raise ValueError("must be more than 0")
+        return number
+
+    return checked
+
+
+def optional(read: Callable[[str], object]) -> Callable[[str], object]:
+    return lambda text: None if text.lower() in ("none", "all", "local") else read(text)
+
+
+def switch(text: str) -> bool:
+    if text.lower() not in SWITCH_WORDS:
+        raise ValueError(f"{text!r} is neither yes nor no")
+    return SWITCH_WORDS[text.lower()]
+
+
+def one_of(*choices: str) -> Callable[[str], str]:
+    def read(text: str) -> str:
+        if line(text).lower() not in choices:
+            raise ValueError(f"{text!r} is not one of {', '.join(choices)}")
+        return text.lower()
+
+    return read
+
+
+def pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(line(text))
+    except (re.error, OverflowError, RecursionError) as error:
+        hint = r"; for files that end in .html, write \.html$" if text.startswith("*") else ""
+        raise ValueError(f"not a regular expression ({error}){hint}") from None
+
+
+def path(text: str) -> Path:
+    try:
+        return Path(line(text).replace("{date}", date.today().isoformat())).expanduser()
+    except RuntimeError:
+        raise ValueError(f"{text!r} names an unknown user's home") from None
+
+
+def stores(text: str) -> tuple[str, ...]:
+    names = [name if "://" in name else name.lower() for name in lines(text)]
+    for name in names:
+        if name not in ("files", "warc", "none") and not re.match(r"[\w+]+://", name):
+            shown = without_password(name).rpartition("@")[2]
+            raise ValueError(f"{shown!r} is not files, warc, none or a database URL (one a line)")
+    return tuple(dict.fromkeys(name for name in names if name != "none"))
+
+
+def redis_url(text: str) -> str:
+    if not line(text).startswith(("redis://", "rediss://")):
+        raise ValueError("must be local, or a redis:// or rediss:// URL")
+    return text

@@ -1,0 +1,58 @@
+"""What a run came to. Plug-ins add to it, and the terminal and report.html show it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from spider_base.values import Outcome
+
+MAX_ROWS = 1000
+STOP_REQUEST = "a stop request"
+
+
+@dataclass
+class Table:
+    """The first rows of a list that may be long. `file` has them all."""
+
+    title: str
+    columns: tuple[str, ...]
+    file: str = "pages.jsonl"
+    printed: bool = False  # The terminal shows it too,
+    problem: bool = False  # and even with --quiet.
+    rows: list[tuple[object, ...]] = field(default_factory=list)
+    total: int = 0
+
+    def add(self, *row: object) -> None:
+        self.total += 1
+        if len(self.rows) < MAX_ROWS:
+            self.rows.append(row)
+
+
+def _broken_links() -> Table:
+    columns = "URL", "Reason", "Source", "Link text"
+    return Table("Broken links", columns, "broken_links.csv", printed=True, problem=True)
+
+
+@dataclass
+class Summary:
+    status: int = 0  # The command's exit status.
+    seconds: float = 0
+    ended_by: str | None = None  # "max_pages", "max_time" or "a stop request", if any cut it short.
+    error: str | None = None  # Why the job could not be done.
+    outcomes: Counter[Outcome] = field(default_factory=Counter)
+    reasons: Counter[tuple[Outcome, str]] = field(default_factory=Counter)
+    changes: Counter[str] = field(default_factory=Counter)
+    saved: int = 0
+    saved_bytes: int = 0
+    broken_links: Table = field(default_factory=_broken_links)  # A row for each source.
+    plugin_errors: int = 0
+    figures: dict[str, str] = field(default_factory=dict)  # Headline numbers, by label.
+    remarks: list[str] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+
+    @property
+    def stopped(self) -> bool:
+        return self.ended_by == STOP_REQUEST
+
+    def table(self, title: str, *columns: str, printed: bool = False, problem: bool = False) -> Table:
+        self.tables.append(Table(title, columns, printed=printed or problem, problem=problem))
+        return self.tables[-1]

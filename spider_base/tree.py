@@ -1,0 +1,107 @@
+"""HTML text -> an lxml tree that holds the whole page, and selectors on that tree."""
+
+import re
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from lxml import etree
+
+Element = etree._Element
+_MAX_DEPTH = 1000
+_NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_XPATH = re.compile(r"\s*(\(*\.{0,2}/|\(*@|[a-z-]+\(|(?:[a-z-]+-self|descendant|child)::)")
+_parsers = threading.local()  # A parser has a lock, so sharing one would run them in turn.
+
+
+def _parser(**options: Any) -> Any:
+    return etree.HTMLParser(
+        encoding="utf-8", huge_tree=True, collect_ids=False, remove_comments=True, **options
+    )
+
+
+def parse_html(text: str) -> Element:
+    if not hasattr(_parsers, "html"):
+        _parsers.html = _parser()
+    # Older builds of libxml2 stop at a NUL.
+    data = text.replace("\0", "\ufffd").encode(errors="replace")
+    root: Element | None = etree.fromstring(data, _parsers.html)
+    if _parsers.html.error_log.filter_from_fatals():  # The tree stops at a depth of 2,048.
+        root = etree.fromstring(data, _parser(target=_ShallowTree()))
+    if root is None:
+        return etree.Element("html")
+    root.extend(list(root.itersiblings("*")))  # What follows </html>.
+    return root
+
+
+class _ShallowTree:
+    """A parser target that lays elements side by side once they nest too deeply."""
+
+    def __init__(self) -> None:
+        self._open = [etree.HTMLParser().makeelement("html")]
+        self._last, self._closed = self._open[0], False
+        self._text: list[str] = []
+
+    def start(self, tag: str, attributes: Mapping[str, str]) -> None:
+        self._place_text()
+        parent = self._open[min(len(self._open) - 1, _MAX_DEPTH)]
+        self._last, self._closed = etree.SubElement(parent, re.sub(r"[^\w:-]", "_", tag)), False
+        for name, value in attributes.items():
+            with suppress(ValueError):
+                self._last.set(name, _NOT_XML.sub(" ", value))
+        self._open.append(self._last)
+
+    def end(self, tag: str) -> None:
+        self._place_text()
+        self._last, self._closed = self._open.pop(), True
+
+    def data(self, text: str) -> None:
+        self._text.append(text)
+
+    def close(self) -> Element:
+        self._place_text()
+        return self._open[0]
+
+    def _place_text(self) -> None:
+        if self._text:
+            text = _NOT_XML.sub(" ", "".join(self._text))
+            setattr(self._last, "tail" if self._closed else "text", text)
+            self._text.clear()
+
+
+def text_of(element: Element) -> str:
+    """An element's text, with white space folded."""
+    if len(element):
+        return " ".join(etree.tostring(element, method="text", encoding=str, with_tail=False).split())
+    return " ".join((element.text or "").split())
+
+
+@lru_cache(maxsize=256)
+def selector(text: str) -> Callable[[Element], list[str]]:
+    """Compile CSS, which may end in ::text or ::attr(name), or XPath. Raises ValueError."""
+    from cssselect import HTMLTranslator, SelectorError
+
+    try:
+        path = text
+        if not _XPATH.match(text):
+            rule, *part = re.split(r"::(?:(text)|attr\(([\w-]+)\))\s*$", text)
+            path = f"({HTMLTranslator().css_to_xpath(rule)})"
+            path += "" if not part else "/text()" if part[0] else f"/@{part[1]}"
+        find = etree.XPath(path, smart_strings=False)
+        find(etree.Element("html"))
+    except (SelectorError, etree.XPathError) as error:
+        raise ValueError(f"not a CSS selector or XPath ({error})") from None
+
+    def select(root: Element) -> list[str]:
+        found = find(root)
+        return [_as_text(each) for each in (found if isinstance(found, list) else [found])]
+
+    return select
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, Element):
+        return text_of(value)
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value).strip()

@@ -1,0 +1,97 @@
+"""URLs as browsers read them. A URL's identity is its WHATWG form less fragment and user name."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from urllib.parse import quote
+
+from upa_url import URL
+
+_OWN_NAME = "~own-name~"
+_NOT_ASCII = re.compile(r"[^\0-\x7f]+")
+
+
+def resolve(href: str, base: str | None = None) -> str | None:
+    """The http(s) URL that `href` stands for, if any."""
+    url = URL.parse(href, base) if base else URL.parse(href)
+    if url is None:
+        return None
+    whole: str = url.href
+    if not whole.startswith(("http:", "https:")):
+        return None
+    if "@" in whole:
+        url.username = url.password = ""
+        whole = url.href
+    return whole.partition("#")[0]
+
+
+_resolve_cached = lru_cache(maxsize=50_000)(resolve)
+
+
+def resolver(base: str, encoding: str = "utf-8") -> Callable[[str], str | None]:
+    """`resolve` for the links of one page. The pages of a folder share a cache."""
+    stand_in = folder_of(base) + _OWN_NAME
+    legacy = not encoding.startswith("utf")
+
+    def resolve_link(href: str) -> str | None:
+        if legacy and "?" in href:
+            href = _encode_query(href, encoding)
+        url = _resolve_cached(href, stand_in)
+        return resolve(href, base) if url and _OWN_NAME in url else url
+
+    return resolve_link
+
+
+def _encode_query(href: str, encoding: str) -> str:
+    """Browsers send a query in the page's encoding, and a path in UTF-8."""
+    path, _, query = href.partition("?")
+    escaped = _NOT_ASCII.sub(lambda run: quote(run[0], "", encoding, "xmlcharrefreplace"), query)
+    return f"{path}?{escaped}"
+
+
+def resolve_header(value: str, base: str) -> str | None:
+    """Resolve a URL from a header. Its bytes, which arrive as Latin-1, go out unchanged."""
+    raw = value.encode("latin-1", "replace")
+    if re.match(rb"(?i)(https?:)?//[^/?#]*[\x80-\xff]", raw):  # Only UTF-8 can name a host.
+        return resolve(raw.decode(errors="replace"), base)
+    return resolve(_NOT_ASCII.sub(lambda run: quote(run[0], "", "latin-1", "replace"), value), base)
+
+
+def origin_of(url: str) -> str:
+    return url[: url.index("/", 8)]
+
+
+def target_of(url: str) -> str:
+    """The path and query, as they go on the wire."""
+    return url[url.index("/", 8) :].partition("#")[0]
+
+
+def folder_of(url: str) -> str:
+    path = url.partition("#")[0].partition("?")[0]
+    return path[: path.rindex("/") + 1]
+
+
+def netloc_of(url: str) -> str:
+    """The host name, with the port unless it is the scheme's own."""
+    return url.split("/", 3)[2]
+
+
+def host_of(url: str) -> str:
+    netloc = url.split("/", 3)[2]
+    return netloc if netloc[-1] == "]" else netloc.rsplit(":", 1)[0]
+
+
+def site_of(url: str) -> str:
+    """What a host has in common with its www. and https twins."""
+    return url.split("/", 3)[2].removeprefix("www.")
+
+
+def twins_of(url: str) -> set[str]:
+    """The origins that may see secrets meant for this URL's: never http for https."""
+    schemes = {"https", url.partition(":")[0]}
+    return {f"{scheme}://{www}{site_of(url)}" for scheme in schemes for www in ("", "www.")}
+
+
+def without_password(url: str) -> str:
+    """A store's or a proxy's URL, fit to be shown: no user, password or options."""
+    return re.sub(r"://.*@", "://", url).partition("?")[0]

@@ -1,0 +1,194 @@
+"""The values that travel between the table, the crawl threads and plug-ins.
+
+Those made for every URL are named tuples, and their flags plain integers: a frozen
+dataclass or an `IntFlag` costs several times as much.
+"""
+
+import dataclasses
+import json
+import zlib
+from enum import StrEnum
+from typing import Any, Final, NamedTuple, Self
+
+
+class Outcome(StrEnum):
+    OK = "ok"
+    REDIRECT = "redirect"
+    BROKEN = "broken"
+    UNVERIFIED = "unverified"
+    SKIPPED = "skipped"
+
+
+class Kind(StrEnum):
+    """How a page refers to a URL."""
+
+    PAGE = "page"
+    ASSET = "asset"
+    EMBED = "embed"  # An asset that holds links itself: a stylesheet or a frame.
+    REDIRECT = "redirect"
+    LISTED = "listed"  # A page named by a sitemap.
+    SITEMAP = "sitemap"
+    NOFOLLOW = "nofollow"
+    DROPPED = "dropped"  # An on_link hook returned None.
+
+
+class Role:
+    """Bits for all the ways in which a URL was reached. A redirect hands them on."""
+
+    PAGE: Final = 1
+    ASSET: Final = 2
+    SEED: Final = 4
+    SITEMAP: Final = 8
+    GUESS: Final = 16  # Nothing links to it, so its absence is no fault.
+    COOKIE: Final = 32  # A redirect on the way set a cookie.
+
+
+class Tier:
+    """How much is wanted of a URL. One that moves to a lower tier is asked for again."""
+
+    INSIDE: Final = 0
+    OUTSIDE: Final = 1  # An asset beyond the scope.
+    STATUS: Final = 2  # A link beyond the scope: only its status is wanted.
+    SKIPPED: Final = 3
+
+
+# The priority of tasks that complete a page already begun: assets, redirects and retries.
+# They go ahead of every page, and do not count towards max_pages.
+FIRST: Final = -1e9
+
+
+class Task(NamedTuple):
+    """A URL, and the best way to it known so far."""
+
+    url: str
+    tier: int = Tier.INSIDE
+    depth: int = 0
+    hops: int = 0  # Redirects and nested assets since the last page link.
+    role: int = Role.PAGE
+    priority: float = 0  # The lowest goes first.
+    referrer: str | None = None
+    refusal: str | None = None  # Why the tier is SKIPPED.
+    trail: str = ""  # The redirects that led here, joined by spaces.
+    attempt: int = 0
+    round: int = 0  # How often a hook has asked for this URL again.
+
+    @property
+    def rank(self) -> tuple[int, int, int]:
+        return self.tier, self.depth, self.hops
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Link:
+    """A link as `on_link` hooks see it. Among one host's pages, a higher `score` goes first."""
+
+    url: str
+    text: str = ""
+    kind: Kind = Kind.PAGE
+    score: float = 0
+
+    @property
+    def is_asset(self) -> bool:
+        return self.kind in (Kind.ASSET, Kind.EMBED)
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+
+class Links(NamedTuple):
+    """A page's links, in the order of the page."""
+
+    found: dict[str, dict[str, str]]  # kind -> URL -> link text
+    scores: dict[str, float]
+    edited: bool = False  # Plug-ins had a say, so the same body may give other links next time.
+
+    def pack(self) -> bytes:
+        if not self.found:
+            return b""
+        # A small window and hash table: setting up zlib's default ones costs more than the work.
+        packer = zlib.compressobj(1, wbits=12, memLevel=4)
+        return packer.compress(json.dumps(self).encode()) + packer.flush()
+
+    @staticmethod
+    def unpack(packed: bytes) -> "Links":
+        return Links(*json.loads(zlib.decompress(packed))) if packed else Links({}, {})
+
+    def union(self, other: "Links") -> "Links":
+        kinds = self.found | other.found
+        found = {kind: self.found.get(kind, {}) | other.found.get(kind, {}) for kind in kinds}
+        return Links(found, self.scores | other.scores, self.edited or other.edited)
+
+
+class Result(NamedTuple):
+    """What became of a task. `packed_notes` and `packed_links` are as they are stored."""
+
+    task: Task
+    outcome: Outcome
+    reason: str | None = None
+    status: int | None = None
+    content_type: str | None = None
+    size: int | None = None
+    sha256: str | None = None
+    elapsed: float | None = None
+    path: str | None = None
+    change: str | None = None
+    location: str | None = None
+    etag: str | None = None
+    modified: str | None = None
+    packed_notes: str | None = None
+    packed_links: bytes = b""
+
+    @property
+    def url(self) -> str:
+        return self.task.url
+
+    @property
+    def depth(self) -> int:
+        return self.task.depth
+
+    @property
+    def referrer(self) -> str | None:
+        return self.task.referrer
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        """What plug-ins put in `Page.notes`."""
+        return json.loads(self.packed_notes) if self.packed_notes else {}
+
+    @property
+    def links(self) -> Links:
+        return Links.unpack(self.packed_links)
+
+
+class Turn(NamedTuple):
+    """A task that may start now: what a crawl thread takes from the queue."""
+
+    task: Task
+    robots_url: str | None = None  # Ask for this instead; the task itself goes back.
+    earlier: Result | None = None  # The result of the task's earlier rounds.
+
+
+class Attempt(NamedTuple):
+    """One request's result, and what the table needs to plan the next."""
+
+    result: Result
+    links: Links
+    sent: float  # By time.monotonic().
+    passing: bool = False
+    silent: bool = False
+    retry_after: float = 0
+    set_cookie: bool = False
+    again: bool = False
+
+
+class BrokenLink(NamedTuple):
+    url: str
+    source: str
+    status: int | None
+    reason: str | None
+    text: str
+
+
+class Progress(NamedTuple):
+    done: int
+    waiting: int
+    failed: int

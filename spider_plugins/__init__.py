@@ -1,0 +1,65 @@
+"""One feature a file, each a module with `setup(spider, options)` on the public hooks.
+
+A plug-in is imported only when the configuration calls for it.
+"""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from types import ModuleType
+
+from config_load import Config
+from crawl_thread import Crawl
+from spider_base.errors import ConfigError
+from spider_base.text import describe
+
+Options = Mapping[str, str]
+
+
+def set_up(spider: Crawl) -> None:
+    """Hooks run in the order of this set-up, so the reports see what users' plug-ins did."""
+    config = spider.config
+    for name, options in _features(config):
+        importlib.import_module(f"spider_plugins.{name}").setup(spider, options)
+    for name, options in config.named("plugin").items():
+        try:
+            _load(name, config.conf.parent if config.conf else Path()).setup(spider, dict(options))
+        except ConfigError:
+            raise
+        except Exception as error:
+            raise config.error(f"[plugin:{name}]", describe(error)) from error
+    if config.output_directory:
+        for name in ("offline",) * (config.offline_copy and "files" in config.stores) + ("reports",):
+            importlib.import_module(f"spider_plugins.{name}").setup(spider, {})
+
+
+def _features(config: Config) -> Iterator[tuple[str, Options]]:
+    yield "credentials", {}
+    if "login" in config.sections:
+        yield "login", config.sections["login"]
+    if config.named("form"):
+        yield "forms", {}
+    yield config.job, {}
+    if config.strategy != "bfs":
+        yield "strategies", {}
+    if "extract" in config.sections:
+        yield "extract", config.sections["extract"]
+    for store in config.stores:
+        if store == "warc":
+            yield "warc", {}
+        elif store != "files":
+            yield "mongo" if store.startswith("mongodb") else "sql", {"url": store}
+
+
+def _load(name: str, folder: Path) -> ModuleType:
+    """A file, a module beside the conf, or an installed module."""
+    path = folder / (name if name.endswith(".py") else name + ".py")
+    if not path.is_file() and not name.endswith(".py"):
+        return importlib.import_module(name)
+    spec = importlib.util.spec_from_file_location(f"mini_spider_plugin_{path.stem}", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

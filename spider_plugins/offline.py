@@ -1,0 +1,119 @@
+"""offline/: a copy of pages/ that opens from disk, with its links rewritten.
+
+It is derived, so it can be deleted at any time. Files that need no change are hard links.
+"""
+
+import hashlib
+import html
+import os
+import posixpath
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
+from urllib.parse import quote
+
+from crawl_thread import Crawl
+from pages_parse import identify
+from spider_base import VERSION
+from spider_base.page import Format
+from spider_base.rewrite import rewrite
+from spider_base.scope import MAX_HOPS
+from spider_base.summary import STOP_REQUEST, Summary
+from spider_base.values import Result
+from spider_plugins import Options
+
+
+def setup(spider: Crawl, options: Options) -> None:
+    @spider.on_finish
+    def build(summary: Summary) -> None:
+        if not summary.error and not _Copy(spider).build():
+            summary.ended_by = STOP_REQUEST  # So the next run takes it up again.
+
+
+@lru_cache(maxsize=50_000)
+def _relative(name: str, folder: str) -> str:
+    return quote(posixpath.relpath(f"/{name}", f"/{folder}"))
+
+
+class _Copy:
+    def __init__(self, spider: Crawl) -> None:
+        self._spider, self._ledger, self._folder = spider, spider.ledger, spider.folder
+        self._name_of = lru_cache(maxsize=100_000)(self._find_name)
+
+    def build(self) -> bool:
+        """False if the run was stopped first."""
+        signatures: dict[str, str] = {}
+        for result in self._good_copies():
+            if self._spider.stop_requested:
+                break
+            with suppress(FileNotFoundError):  # The user deleted it, or another worker has it.
+                self._place(result, signatures)
+            if len(signatures) >= 500:
+                self._ledger.set_notes(signatures)
+                signatures.clear()
+        self._ledger.set_notes(signatures)
+        if self._spider.stop_requested:
+            return False
+        self._write_index()
+        return True
+
+    def _good_copies(self) -> Iterator[Result]:
+        """Each URL's last saved body: this crawl's, or else an earlier one's."""
+        yield from self._ledger.results("path IS NOT NULL AND sha256 IS NOT NULL")
+        yield from (result for result in self._ledger.saved_only_earlier() if result.path)
+
+    def _find_name(self, url: str) -> str | None:
+        """The file that a link to this URL should open, relative to offline/."""
+        name = None
+        for _ in range(MAX_HOPS + 1):
+            now = self._ledger.result(url)
+            saved = now if now and now.path else self._ledger.saved(url)
+            if saved and saved.path and os.path.exists(f"{self._folder.path}/{saved.path}"):
+                name = saved.path.removeprefix("pages/")
+            # A passing redirect, as to a maintenance page, does not replace a good copy.
+            if not (now and now.location) or (name and now.status not in (301, 308)):
+                break
+            url = now.location
+        return name
+
+    def _place(self, result: Result, signatures: dict[str, str]) -> None:
+        inner = (result.path or "").removeprefix("pages/")
+        name, source = f"offline/{inner}", self._folder.path / "pages" / inner
+        # The copy depends only on the body, and on where its links lead.
+        targets = [self._name_of(url) for urls in result.links.found.values() for url in urls]
+        inputs = repr((VERSION, result.sha256, result.content_type, targets))
+        signature = hashlib.sha256(inputs.encode()).hexdigest()[:20]
+        if self._ledger.note(name) == signature and (self._folder.path / name).exists():
+            return
+        _, form = identify(result.task, result.content_type or "", b"")
+        if form in (Format.HTML, Format.SVG, Format.CSS):
+            folder, body = posixpath.dirname(inner), source.read_bytes()
+
+            def local(url: str) -> str | None:
+                target = self._name_of(url)
+                return target and _relative(target, folder)
+
+            copy = rewrite(body, result.content_type, form, result.url, local)
+            self._folder.write(name, source if copy == body else copy)
+        else:
+            self._folder.write(name, source)
+        signatures[name] = signature
+
+    def _write_index(self) -> None:
+        """One seed opens at once, and several are listed."""
+        seeds = islice(self._spider.config.seeds.urls, 1000)
+        entries = {url: name for url in seeds if (name := self._name_of(url))}
+        if not entries:  # target_url left the seeds out.
+            first = islice(self._good_copies(), 1000)
+            entries = {each.url: name for each in first if (name := self._name_of(each.url))}
+        if not entries:
+            return
+        lines = ['<!doctype html><meta charset="utf-8"><title>Offline copy</title>']
+        if len(entries) == 1:
+            lines += [f'<meta http-equiv="refresh" content="0; url={quote(*entries.values())}">']
+        lines += ['<h1 style="font-family: sans-serif">Offline copy</h1>']
+        lines += [f'<p><a href="{quote(n)}">{html.escape(url)}</a>' for url, n in entries.items()]
+        index, path = "\n".join(lines).encode(), self._folder.path / "offline/index.html"
+        if not path.exists() or path.read_bytes() != index:
+            self._folder.write("offline/index.html", index)
