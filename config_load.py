@@ -129,7 +129,9 @@ class Config:
     url_table: str | None = _setting(
         "local", read.optional(read.redis_url), "A redis:// URL shares one crawl between processes."
     )
-    fresh: bool = _setting("no", read.switch, "Start from the seeds, even if a crawl is unfinished.")
+    fresh: bool = _setting(
+        "no", read.switch, "Start from the seeds, even if a crawl is unfinished."
+    )
 
     seeds: Seeds = field(default_factory=Seeds)
     sections: Sections = field(default_factory=dict)  # All but [spider].
@@ -147,6 +149,13 @@ class Config:
     def saves(self, url: str) -> bool:
         return self.target_url is None or bool(self.target_url.search(url))
 
+    def secrets(self) -> frozenset[str]:
+        """Values that a server might echo, and that must not be stored even so."""
+        pairs = (pair for keys in self.sections.values() for pair in keys.items())
+        values = [text for key, text in pairs if self._is_secret(key)]
+        values += [each.partition(":")[2] for each in self.seeds.passwords.values()]
+        return frozenset(value.split()[-1] for value in values if len(value.strip()) >= 4)
+
     def shape(self) -> str:
         """A digest of all that decides which pages a crawl holds. No password goes into it."""
         values = {name: getattr(self, name) for name, each in SETTINGS.items() if each.shapes}
@@ -159,7 +168,9 @@ class Config:
                 key: None if title == "login" or self._is_secret(key) else text
                 for key, text in keys.items()
             }
-        return hashlib.sha256("\n".join([repr(values), *sorted(self.seeds.urls)]).encode()).hexdigest()
+        return hashlib.sha256(
+            "\n".join([repr(values), *sorted(self.seeds.urls)]).encode()
+        ).hexdigest()
 
     def _is_secret(self, key: str) -> bool:
         return key.lower() in self.secret_headers or "pass" in key.lower()
@@ -178,7 +189,7 @@ def load_config(
     *,
     needs_folder: bool = True,
 ) -> Config:
-    """`seeds`, `settings` and `sections` override the conf. Their paths start at the current folder.
+    """`seeds`, `settings` and `sections` override the conf, with paths from the current folder.
 
     Without `needs_folder`, there is an output folder only if a setting asks for files.
     """

@@ -23,17 +23,16 @@ from spider_base.folder import Folder
 from spider_base.hooks import Hooks
 from spider_base.http.client import Client, Request, Response, status_text
 from spider_base.ledger import Ledger
-from spider_base.page import Format, Page
+from spider_base.page import REDIRECTS, Format, Page
 from spider_base.robots import MAX_ROBOTS_SIZE, RobotsTxt, parse_robots
 from spider_base.scope import Scope
 from spider_base.summary import Summary
 from spider_base.text import describe, printable
-from spider_base.urls import resolve, resolve_header
+from spider_base.urls import resolve
 from spider_base.values import Attempt, Kind, Link, Links, Outcome, Result, Task, Tier, Turn
 from spider_base.verdicts import PLUGIN_ERROR
 from url_table import UrlTable
 
-_REDIRECTS = {300, 301, 302, 303, 307, 308}
 _NO_LINKS = Links({}, {})
 
 
@@ -59,6 +58,7 @@ class Crawl(Hooks):
         self.log = logging.Logger("mini_spider")  # Not the registry's: each spider has its own.
         self.log.addHandler(logging.NullHandler())
         self.stop_requested = False
+        self.secrets = config.secrets()
         self.failure: BaseException | None = None
         self.client = Client(
             config.seeds.urls, config.user_agent, config.crawl_timeout, config.max_file_size
@@ -74,14 +74,6 @@ class Crawl(Hooks):
         self.stop_requested = True
         if hasattr(self, "table"):
             self.table.pause()
-
-    def fetch(self, request: Request) -> Page:
-        """One request outside the table, for plug-ins. It passes no hook, and saves nothing."""
-        with closing(self.client.send(request)) as response:
-            page = _page(request, response)
-            page.content = response.start(2**22) if page.location is None else b""
-        page.media_type, page.format = identify(request.task, page.content_type, page.body)
-        return page
 
     def call(self, name: str, url: str, *arguments: Any) -> PageError | None:
         """Call the hooks of one name. An exception in one fails this page only."""
@@ -163,7 +155,7 @@ class CrawlThread(threading.Thread):
         began = time.monotonic()
         with closing(crawl.client.send(request)) as response:
             self._sent = response.sent or began
-            self._page = page = _page(request, response)
+            self._page = page = Page.of(request, response)
             page.previous = previous
             page.notes = turn.earlier.notes if turn.earlier else {}
             if page.status == 304 and previous and kept is not None:
@@ -173,6 +165,7 @@ class CrawlThread(threading.Thread):
             else:
                 self._retry_after = response.retry_after()
                 page.content = error_body(response)
+                page.media_type = identify(task, page.content_type, b"")[0]
                 page.verdict = None if page.location else (Outcome.BROKEN, _fault(page))
         page.elapsed = time.monotonic() - began
         return page
@@ -192,7 +185,9 @@ class CrawlThread(threading.Thread):
         crawl, wanted = self._crawl, page.request.read
         declared = page.content_type
         page.media_type, page.format = identify(page.task, declared, b"")
-        is_media = declared.startswith(("image/", "video/", "audio/")) and page.format is Format.OTHER
+        is_media = (
+            declared.startswith(("image/", "video/", "audio/")) and page.format is Format.OTHER
+        )
         if wanted == "none" or (wanted == "markup" and is_media) or page.status == 204:
             return
         refuse_streams(response)
@@ -227,7 +222,9 @@ class CrawlThread(threading.Thread):
         return self._edit(links, page) if edited else links
 
     def _edit(self, links: Links, page: Page) -> Links:
-        found = (Link(u, text, Kind(k)) for k, urls in links.found.items() for u, text in urls.items())
+        found = (
+            Link(u, text, Kind(k)) for k, urls in links.found.items() for u, text in urls.items()
+        )
         edited = Links({}, {}, edited=True)
         for link in chain(found, page.followed):
             try:
@@ -300,24 +297,21 @@ class CrawlThread(threading.Thread):
         sent, request = time.monotonic(), crawl.client.request(task)
         try:
             with closing(crawl.client.send(request)) as response:
-                page, sent = _page(request, response), response.sent or sent
+                page, sent = Page.of(request, response), response.sent or sent
                 if 200 <= page.status < 300:
-                    file = parse_robots(response.start(MAX_ROBOTS_SIZE), url, crawl.config.user_agent)
+                    file = parse_robots(
+                        response.start(MAX_ROBOTS_SIZE), url, crawl.config.user_agent
+                    )
                 else:
                     error_body(response)
         except PageError as error:
-            return Attempt(Result(task, error.outcome, error.reason), _NO_LINKS, sent, error.passing), file
+            return Attempt(
+                Result(task, error.outcome, error.reason), _NO_LINKS, sent, error.passing
+            ), file
         if file.delay >= 10 and crawl.config.obey_robots:
             crawl.log.warning("%s asks for %g seconds between requests", url, file.delay)
         passing = _is_passing(page.status)
         return Attempt(_result(page), _NO_LINKS, sent, passing, False, response.retry_after()), file
-
-
-def _page(request: Request, response: Response) -> Page:
-    page = Page(request, request.url, response.status, response.headers)
-    if page.status in _REDIRECTS and (locations := response.headers.getlist("location")):
-        page.location = resolve_header(locations[0], page.url) if locations[0] else None
-    return page
 
 
 def _restore(page: Page, previous: Result, body: bytes | Path) -> None:
@@ -337,7 +331,7 @@ def _is_passing(status: int) -> bool:
 
 
 def _fault(page: Page) -> str:
-    if page.status in _REDIRECTS:
+    if page.status in REDIRECTS:
         return "a redirect without a usable Location"
     return status_text(page.status)
 

@@ -30,7 +30,8 @@ _FORMATS = {
     "text/css": Format.CSS,
 }
 _LOOKS_LIKE_HTML = re.compile(
-    rb"(?i)<(!doctype html|html|head|body|title|meta|link|script|style|div|table|img|h1|br|[abp])[\s>]"
+    rb"(?i)<(!doctype html|html|head|body|title|meta|link|script|style"
+    rb"|div|table|img|h1|br|[abp])[\s>]"
 )
 _SITEMAP_ROOT = re.compile(rb"(?s)\W*?(<[?!][^>]*>[\s\]>]*)*<(\w+:)?(urlset|sitemapindex)[\s>]")
 _URL_LIST = re.compile(rb"(\xef\xbb\xbf)?\s*https?://\S+\s*([\r\n]|$)")
@@ -46,7 +47,9 @@ def identify(task: Task, content_type: str, start: bytes) -> tuple[str, Format]:
     named = task.role & (Role.SEED | Role.SITEMAP)  # Only then can plain text be a sitemap.
     if named or media_type.endswith(("/xml", "gzip")):
         head = _inflate(start, 4096) if start[:2] == b"\x1f\x8b" else start[:4096]
-        if _SITEMAP_ROOT.match(head) or (named and "html" not in media_type and _URL_LIST.match(head)):
+        if _SITEMAP_ROOT.match(head) or (
+            named and "html" not in media_type and _URL_LIST.match(head)
+        ):
             return media_type, Format.SITEMAP
     return media_type, _FORMATS.get(media_type, Format.OTHER)
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 
 from config_load import Config
-from spider_base.frontier import Frontier, Opening, Release
+from spider_base.frontier import Frontier, Limits, Opening, Release
 from spider_base.ledger import Ledger
 from spider_base.local_frontier import LocalFrontier
 from spider_base.robots import Robots, RobotsTxt
@@ -51,7 +51,7 @@ class UrlTable:
         *,
         flush_stores: Callable[[], None],
         start: Callable[[Turn], None],
-        report: Callable[[Result], None],
+        report: Callable[[Result], object],
     ) -> None:
         self._config, self._scope, self._ledger = config, scope, ledger
         self._start, self._report = start, report
@@ -64,17 +64,19 @@ class UrlTable:
         self._moves = self._losses = self._moves_reviewed = 0
         self._paused = self._closed = False
         self._wake, self._wake_time = threading.Event(), 0.0
-        limits = self._interval, config.host_threads or 2**30, config.max_pages or math.inf
+        self._limits = limits = Limits(
+            config.crawl_interval,
+            frozenset(host_of(origin) for origin in config.seeds.folders),
+            config.host_threads or 2**30,
+            config.max_pages or math.inf,
+        )
         self._frontier: Frontier
         if config.url_table:
             from spider_base.redis_frontier import RedisFrontier
 
-            self._frontier = RedisFrontier(config.url_table, ledger, flush_stores, *limits)
+            self._frontier = RedisFrontier(config.url_table, ledger, flush_stores, limits)
         else:
-            self._frontier = LocalFrontier(ledger, self._lock, flush_stores, *limits)
-
-    def _interval(self, host: str) -> float:
-        return 0 if f"http://{host}" in self._config.seeds.folders else self._config.crawl_interval
+            self._frontier = LocalFrontier(ledger, self._lock, flush_stores, limits)
 
     # Called by the main thread.
 
@@ -83,6 +85,7 @@ class UrlTable:
         opening = self._frontier.open(shape, run_time, resume=resume)
         if opening.needs_seeds:
             self.add(self._config.seeds.urls)
+            self._frontier.seeded()
         return opening
 
     def add(self, urls: Iterable[str], role: int = Role.PAGE | Role.SEED) -> None:
@@ -93,6 +96,7 @@ class UrlTable:
             with self._lock:
                 self._update(offers)
             self._frontier.commit()
+        self._wake.set()
 
     def dispatch(self, patience: float) -> bool:
         """Start what is due, and wait for at most `patience`. False when the crawl is over."""
@@ -182,7 +186,7 @@ class UrlTable:
                 task,
                 back=task,
                 pause=max(self._pause(task, attempt), back_off(failures) if failures else 0),
-                interval=delay if delay > self._interval(host) else None,
+                interval=delay if delay > self._limits.interval_of(host) else None,
                 refund=task.priority > FIRST,
             )
             self._held.discard(host)
@@ -203,7 +207,9 @@ class UrlTable:
 
     def _pause(self, task: Task, attempt: Attempt) -> float:
         """The interval counts from when the request really left, which is later than its turn."""
-        interval = max(self._interval(host_of(task.url)), self._robots.file(task.url).delay)
+        interval = max(
+            self._limits.interval_of(host_of(task.url)), self._robots.file(task.url).delay
+        )
         paced = interval and attempt.sent + interval - time.monotonic()
         return max(paced, attempt.retry_after if self._is_retried(attempt) else 0)
 
@@ -236,7 +242,9 @@ class UrlTable:
                     self._offer_sitemaps(task)
                 if refusal := self._robots.refusal(task.url):
                     refused.append(result := Result(task, refusal.outcome, refusal.reason))
-                    self._update([], Release(task, result, asked=False, refund=task.priority > FIRST))
+                    self._update(
+                        [], Release(task, result, asked=False, refund=task.priority > FIRST)
+                    )
                     continue
             self._running += 1
             self._start(turn)
@@ -275,7 +283,9 @@ class UrlTable:
             way = depth, hops, 0
             if links.scores:
                 ways = {url: (depth, hops, -links.scores.get(url, 0)) for url in urls}
-                news = {url: way for url, way in ways.items() if _beats(way, offered.get(url, _FAR))}
+                news = {
+                    url: way for url, way in ways.items() if _beats(way, offered.get(url, _FAR))
+                }
             else:
                 news = {url: way for url in urls if offered.get(url, _FAR) > way}
             if source.tier == Tier.INSIDE and source.depth <= self._config.max_depth:

@@ -32,7 +32,9 @@ def error_body(response: Response) -> bytes:
     return b""
 
 
-def download(page: Page, chunks: Iterator[bytes], length: int | None, most: int, folder: Folder) -> None:
+def download(
+    page: Page, chunks: Iterator[bytes], length: int | None, most: int, folder: Folder
+) -> None:
     """Fill in the page's content, size and digest."""
     limit, why = most, "larger than max_file_size"
     if page.format is not Format.OTHER and most > MAX_MARKUP_SIZE:

@@ -1,4 +1,4 @@
-"""Serves a folder seed on loopback, as a static host would. Nothing outside the folder is served."""
+"""Serves a folder seed on loopback, as a static host would. Nothing outside it is served."""
 
 import threading
 from collections.abc import Iterator
@@ -31,7 +31,9 @@ class _Handler(SimpleHTTPRequestHandler):
     def translate_path(self, path: str) -> str:
         """/about is about.html, as on most static hosts."""
         name = super().translate_path(path)
-        return name + ".html" if not Path(name).exists() and Path(name + ".html").is_file() else name
+        return (
+            name + ".html" if not Path(name).exists() and Path(name + ".html").is_file() else name
+        )
 
     def log_message(self, *_: Any) -> None:
         pass

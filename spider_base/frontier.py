@@ -9,6 +9,16 @@ from typing import NamedTuple, Protocol
 from spider_base.values import Links, Progress, Result, Task, Turn
 
 
+class Limits(NamedTuple):
+    interval: float
+    unpaced: frozenset[str]  # The hosts of folder seeds.
+    host_threads: int
+    pages: float
+
+    def interval_of(self, host: str) -> float:
+        return 0 if host in self.unpaced else self.interval
+
+
 class Opening(NamedTuple):
     mode: str  # "start", "resume", "refresh", "join" or "finished"
     run_time: str  # When the crawl began; it names the folder in history/.
@@ -37,6 +47,9 @@ class Frontier(Protocol):
     losses: int
 
     def open(self, shape: str, run_time: str, *, resume: bool) -> Opening: ...
+
+    def seeded(self) -> None:
+        """All seeds are in, so from now on an empty frontier means the end."""
 
     def claim(self, held: Collection[str]) -> Turn | None:
         """A task that may start now, on a host that is not held."""

@@ -1,4 +1,4 @@
-"""The one way to extend a crawl. Each `on_...` method takes a function, and works as a decorator."""
+"""The one way to extend a crawl. Each `on_...` method takes a function, or decorates one."""
 
 from collections.abc import Callable
 from typing import Any, Self, TypeVar

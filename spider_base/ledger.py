@@ -6,7 +6,7 @@ The process that has it open holds its lock, which ends with the process however
 import json
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any
 
 from spider_base.errors import CrawlError
 from spider_base.urls import host_of
-from spider_base.values import BrokenLink, Outcome, Result, Task, Tier
+from spider_base.values import BrokenLink, Kind, Outcome, Result, Task, Tier
 
 FORMAT = 1
 _APPLICATION = 0x6D737064
@@ -42,7 +42,9 @@ class Ledger:
         self._path, self._job = path, job
         self._lock = threading.RLock()
         with self._locked():
-            self._db = sqlite3.connect(path or "", 0.2, isolation_level=None, check_same_thread=False)
+            self._db = sqlite3.connect(
+                path or "", 0.2, isolation_level=None, check_same_thread=False
+            )
             try:
                 self._prepare()
             except BaseException:
@@ -141,11 +143,16 @@ class Ledger:
     def write(
         self, rows: Iterable[Row], results: Iterable[tuple[int, Result]], notes: dict[str, Any]
     ) -> None:
-        changed = ", ".join(f"{name} = excluded.{name}" for name in ["done", *_TASK.split(", ")[1:]])
+        changed = ", ".join(
+            f"{name} = excluded.{name}" for name in ["done", *_TASK.split(", ")[1:]]
+        )
         with self._transaction():
             self._insert(
                 "JOB_urls",
-                ((number, host_of(task.url), done, *task[:_TASK_SIZE]) for number, done, task in rows),
+                (
+                    (number, host_of(task.url), done, *task[:_TASK_SIZE])
+                    for number, done, task in rows
+                ),
                 f"ON CONFLICT (id) DO UPDATE SET {changed}",
             )
             self._insert("JOB_results", ((n, r.outcome.value, *r[2:]) for n, r in results))
@@ -154,7 +161,9 @@ class Ledger:
     def _rows(self, rest: str, *values: Any) -> list[Row]:
         """All rows in one value, and so in one step."""
         inner = f"SELECT id, done, {_TASK} FROM JOB_urls {rest}"
-        [(text,)] = self._all(f"SELECT json_group_array(json_array(id, done, {_TASK})) FROM ({inner})", *values)
+        [(text,)] = self._all(
+            f"SELECT json_group_array(json_array(id, done, {_TASK})) FROM ({inner})", *values
+        )
         return [(number, bool(done), Task(*task)) for number, done, *task in json.loads(text)]
 
     def find(self, urls: list[str]) -> list[Row]:
@@ -170,7 +179,9 @@ class Ledger:
 
     def waiting_hosts(self) -> list[tuple[str, float, int]]:
         """Each host with waiting rows, their best priority and their count."""
-        return self._all("SELECT host, min(priority), count(*) FROM JOB_urls WHERE NOT done GROUP BY 1")
+        return self._all(
+            "SELECT host, min(priority), count(*) FROM JOB_urls WHERE NOT done GROUP BY 1"
+        )
 
     def last_number(self) -> int:
         return self._all("SELECT max(id) FROM JOB_urls")[0][0] or 0
@@ -184,7 +195,9 @@ class Ledger:
 
     def saved_only_earlier(self) -> Iterator[Result]:
         """What earlier crawls saved, and this one has not saved again."""
-        again = f"SELECT 1 FROM {_JOINED} WHERE url = s.url AND change IS NOT NULL AND sha256 NOT NULL"
+        again = (
+            f"SELECT 1 FROM {_JOINED} WHERE url = s.url AND change IS NOT NULL AND sha256 NOT NULL"
+        )
         sql = f"SELECT url, {_RESULT} FROM JOB_saved s WHERE NOT EXISTS ({again})"
         for url, _, *rest in self._each(sql):
             yield Result(Task(url), Outcome.OK, *rest)
@@ -209,6 +222,13 @@ class Ledger:
             "WHERE id = (SELECT id FROM JOB_urls WHERE url = ?)",
             *(outcome.value, reason, url),
         )
+
+    def links_to(self, urls: Mapping[str, object]) -> Iterator[tuple[str, str, str]]:
+        """Every link to one of these URLs: the URL, its source page and its text."""
+        for source in self.results("length(packed_links)") if urls else ():
+            for kind, texts in source.links.found.items():
+                if kind not in (Kind.REDIRECT, Kind.DROPPED):
+                    yield from ((url, source.url, texts[url]) for url in urls.keys() & texts.keys())
 
     def add_broken_links(self, links: Iterable[BrokenLink]) -> None:
         self._insert("broken", links)

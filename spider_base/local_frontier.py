@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Collection
 
 from spider_base.errors import CrawlError
-from spider_base.frontier import Opening, Release
+from spider_base.frontier import Limits, Opening, Release
 from spider_base.ledger import Ledger, Row
 from spider_base.schedule import NOTHING, Entry, Key, Schedule
 from spider_base.urls import host_of
@@ -26,13 +26,11 @@ class LocalFrontier:
         ledger: Ledger,
         lock: threading.Lock,
         flush_stores: Callable[[], None],
-        interval: Callable[[str], float],
-        host_threads: int,
-        budget: float,
+        limits: Limits,
     ) -> None:
         self.moves: list[tuple[str, str]] = []
         self._ledger, self._lock, self._flush_stores = ledger, lock, flush_stores
-        self._schedule = Schedule(interval, host_threads, budget, self._read_waiting)
+        self._schedule = Schedule(limits, self._read_waiting)
         self._entries: dict[str, Entry] = {}
         self._partial = False  # The ledger has rows that `_entries` lacks.
         self._dirty: dict[Entry, None] = {}
@@ -46,7 +44,7 @@ class LocalFrontier:
         ledger = self._ledger
         if not (resume and ledger.note("unfinished") == shape):
             notes = {"unfinished": shape, "run_time": run_time, "moves": [], "counts": [0, 0]}
-            refreshes = ledger.begin(notes)
+            refreshes = ledger.begin(notes | {"seeded": False})
             return Opening("refresh" if refreshes else "start", run_time, needs_seeds=True)
         self._partial, self._number = True, ledger.last_number()
         self.moves += map(tuple, ledger.note("moves"))
@@ -56,11 +54,16 @@ class LocalFrontier:
             host.unread = priority, 0
             self._schedule.line_up(host)
             self._waiting += count
-        return Opening("resume", ledger.note("run_time"), needs_seeds=not self._done)
+        return Opening("resume", ledger.note("run_time"), needs_seeds=not ledger.note("seeded"))
+
+    def seeded(self) -> None:
+        self._ledger.set_notes({"seeded": True})
 
     def claim(self, held: Collection[str]) -> Turn | None:
         entry = self._schedule.claim(held)
-        return entry and Turn(entry.task, None, entry.result if entry.task.round else None)
+        if entry is None:
+            return None
+        return Turn(entry.task, None, entry.result if entry.task.round else None)
 
     def update(self, offers: list[Task], release: Release | None = None) -> None:
         if release:
@@ -180,7 +183,9 @@ class LocalFrontier:
                 return
             try:
                 self._flush_stores()
-                self._ledger.write(rows, [(entry.number, result) for entry, result in written], notes)
+                self._ledger.write(
+                    rows, [(entry.number, result) for entry, result in written], notes
+                )
             except BaseException as error:
                 self._failure = error
                 raise

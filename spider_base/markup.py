@@ -77,7 +77,8 @@ def refresh(value: str) -> Iterator[Span]:
 def css(text: str) -> Iterator[Span]:
     if not _CSS_HINT.search(text):
         return
-    rule, calls = "", []  # The at-rule being read, and the open brackets.
+    rule = ""  # The at-rule being read.
+    calls: list[str] = []  # The brackets that are open.
     for match in _CSS_TOKEN.finditer(text):
         if group := match.lastindex:
             imported = rule == "@import"
@@ -110,7 +111,11 @@ class Place(NamedTuple):
     kind: Kind
 
 
-_PAGE, _ASSET, _EMBED = Place(single, Kind.PAGE), Place(single, Kind.ASSET), Place(single, Kind.EMBED)
+_PAGE, _ASSET, _EMBED = (
+    Place(single, Kind.PAGE),
+    Place(single, Kind.ASSET),
+    Place(single, Kind.EMBED),
+)
 _SET, _LAZY = Place(srcset, Kind.ASSET), Place(lazy, Kind.ASSET)
 _IMAGE = {"src": _ASSET, "lowsrc": _ASSET}
 _IMAGE |= dict.fromkeys(("srcset", "data-srcset", "data-lazy-srcset"), _SET)
@@ -144,7 +149,9 @@ ANY_ELEMENT = {"style": Place(css, Kind.ASSET)}
 ANY_ELEMENT |= dict.fromkeys(("data-bg", "data-background", "data-background-image"), _LAZY)
 
 _ASSET_RELS = re.compile("icon|preload|prefetch|manifest|image_src|apple-touch")
-_NO_LINK_RELS = re.compile("preconnect|dns-prefetch|pingback|webmention|profile|edituri|schema|openid")
+_NO_LINK_RELS = re.compile(
+    "preconnect|dns-prefetch|pingback|webmention|profile|edituri|schema|openid"
+)
 
 
 def places(tag: str, attributes: Mapping[str, str]) -> Mapping[str, Place]:

@@ -1,19 +1,27 @@
 """A response as hooks and stores see it. Text and tree are made when first asked for."""
 
 import io
+import re
 import time
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Self
 
 from urllib3 import HTTPHeaderDict
 from w3lib.encoding import html_to_unicode
 
-from spider_base.http.client import Request
+from spider_base.http.client import Request, Response
 from spider_base.tree import Element, parse_html, selector
-from spider_base.urls import resolve, resolver
+from spider_base.urls import resolve, resolve_header, resolver
 from spider_base.values import Kind, Link, Outcome, Result, Role, Task
+
+REDIRECTS = {300, 301, 302, 303, 307, 308}
+_NOT_STORED = re.compile(
+    "(?i)cookie|token|secret|session|api-?key|authorization|authentication-info"
+    "|^content-(length|encoding)$|^transfer-encoding$"
+)
 
 
 class Format(Enum):
@@ -53,6 +61,14 @@ class Page:
     _decoded: tuple[str, str] | None = field(default=None, repr=False)
     _tree: Element | None = field(default=None, repr=False)
 
+    @classmethod
+    def of(cls, request: Request, response: Response) -> Self:
+        """The page as far as the response's head tells."""
+        page = cls(request, request.url, response.status, response.headers)
+        if page.status in REDIRECTS and (locations := page.headers.getlist("location")):
+            page.location = resolve_header(locations[0], page.url) if locations[0] else None
+        return page
+
     @property
     def task(self) -> Task:
         return self.request.task
@@ -83,7 +99,9 @@ class Page:
 
     def open(self) -> BinaryIO:
         """The body as a stream, for bodies too large to hold."""
-        return io.BytesIO(self.content) if isinstance(self.content, bytes) else self.content.open("rb")
+        return (
+            io.BytesIO(self.content) if isinstance(self.content, bytes) else self.content.open("rb")
+        )
 
     def _decode(self) -> tuple[str, str]:
         self._decoded = self._decoded or decode(self.body, self.headers.get("content-type"))
@@ -111,6 +129,14 @@ class Page:
             if (href := element.get("href")) is not None:
                 return resolve(href, self.url) or self.url
         return self.url
+
+    def stored_headers(self, secrets: Collection[str] = ()) -> list[tuple[str, str]]:
+        """The headers that are true of the decoded body, less any that may hold a secret."""
+        return [
+            (name, value)
+            for name, value in self.headers.items()
+            if not _NOT_STORED.search(name) and not any(secret in value for secret in secrets)
+        ]
 
     def select(self, css_or_xpath: str) -> list[str]:
         """The text of each match."""

@@ -78,7 +78,9 @@ def _unescape(value: str) -> str:
 
     def character(match: re.Match[str]) -> str:
         name, after = match.groups()
-        whole = name is None or (name + ";" in html5 if after == ";" else not after and name in html5)
+        whole = name is None or (
+            name + ";" in html5 if after == ";" else not after and name in html5
+        )
         return html.unescape(match[0]) if whole else match[0]
 
     return _REFERENCE.sub(character, value) if "&" in value else value
@@ -153,7 +155,9 @@ class _Editor:
             link = self._resolve(self._text(attributes.get("src") or attributes.get("href", "")))
             if link and self._local(link):
                 edits |= {"integrity": None, "crossorigin": None}
-        return _ATTRIBUTE.sub(lambda match: self._attribute(match, edits), inside) if edits else inside
+        return (
+            _ATTRIBUTE.sub(lambda match: self._attribute(match, edits), inside) if edits else inside
+        )
 
     def _attribute(self, match: re.Match[str], edits: dict[str, str | None]) -> str:
         name = match[1].lower()
@@ -167,10 +171,13 @@ class _Editor:
         value = value.encode(self._encoding, "xmlcharrefreplace").decode("latin-1")
         if group == 1:
             return f'{match[0]}="{value}"'
-        return f"{match.string[match.start() : match.start(group) - (group < 4)]}{mark}{value}{mark}"
+        return (
+            f"{match.string[match.start() : match.start(group) - (group < 4)]}{mark}{value}{mark}"
+        )
 
     def _splice(self, value: str, syntax: markup.Syntax, *, decoded: bool = True) -> str:
-        parts, position = [], 0
+        parts: list[str] = []
+        position = 0
         for start, end, href, _ in syntax(value):
             target = self._target(href if decoded else self._decoded_href(href))
             if target is not None:

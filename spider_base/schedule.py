@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 
+from spider_base.frontier import Limits
 from spider_base.values import FIRST, Result, Task
 
 Key = tuple[float, int]  # Priority, then the order of discovery.
@@ -47,13 +48,11 @@ class Schedule:
 
     def __init__(
         self,
-        interval: Callable[[str], float],
-        host_threads: int,
-        budget: float,
+        limits: Limits,
         read: Callable[[str, Key, int], tuple[list[Entry], Key]],
     ) -> None:
-        self.budget = budget  # Pages that may still start.
-        self._interval, self._host_threads, self._read = interval, host_threads, read
+        self.budget = limits.pages  # Pages that may still start.
+        self._limits, self._read = limits, read
         self._hosts: dict[str, Host] = {}
         self._due: list[tuple[int, float, int, int, Host]] = []
         self._resting: list[tuple[float, int, Host]] = []
@@ -64,7 +63,7 @@ class Schedule:
     def host(self, name: str) -> Host:
         host = self._hosts.get(name)
         if host is None:
-            host = self._hosts[name] = Host(name, len(self._hosts), self._interval(name))
+            host = self._hosts[name] = Host(name, len(self._hosts), self._limits.interval_of(name))
         return host
 
     def add(self, host: Host, entry: Entry, delay: float = 0) -> None:
@@ -85,7 +84,7 @@ class Schedule:
         self._tickets += 1
         host.ticket = self._tickets
         priority = host.priority
-        if priority == math.inf or host.in_flight >= self._host_threads:
+        if priority == math.inf or host.in_flight >= self._limits.host_threads:
             return
         if self.budget <= 0 and priority > FIRST:
             self._over_budget.add(host)

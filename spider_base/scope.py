@@ -19,7 +19,11 @@ TRAP = "trap: the URL keeps growing"
 
 _HOST_SHAPED = re.compile(r"(?i)([\w-]+\.)+[\w-]+")
 _STATIC = re.compile(r"(?i)[^?]*\.(png|gif|jpe?g|svg|webp|ico|css|js|woff2?)(\?|$)")
-_ROLES: dict[str, int] = {Kind.ASSET: Role.ASSET, Kind.EMBED: Role.ASSET, Kind.SITEMAP: Role.SITEMAP}
+_ROLES: dict[str, int] = {
+    Kind.ASSET: Role.ASSET,
+    Kind.EMBED: Role.ASSET,
+    Kind.SITEMAP: Role.SITEMAP,
+}
 
 
 class Rules(Protocol):
@@ -54,7 +58,10 @@ def is_trap(url: str) -> bool:
         return True
     path, _, query = target_of(url).partition("?")
     for parts in (path[1:].split("/"), re.split("[&;?]", query) if query else ()):
-        if len(parts) - len(set(parts)) >= MAX_REPEATS and max(Counter(parts).values()) > MAX_REPEATS:
+        if (
+            len(parts) - len(set(parts)) >= MAX_REPEATS
+            and max(Counter(parts).values()) > MAX_REPEATS
+        ):
             return True
     return False
 
@@ -82,7 +89,9 @@ class Scope:
         folders = self._folders.setdefault(site_of(url), Counter())
         if self._rules.scope != "prefix":
             return not known
-        if moved_from and url == moved_from + "/":  # The seed was a folder, typed without its slash.
+        if (
+            moved_from and url == moved_from + "/"
+        ):  # The seed was a folder, typed without its slash.
             folders -= Counter([target_of(folder_of(moved_from))])
             known = False
         folders[target_of(folder_of(url))] += 1

@@ -53,6 +53,8 @@ class Summary:
     def stopped(self) -> bool:
         return self.ended_by == STOP_REQUEST
 
-    def table(self, title: str, *columns: str, printed: bool = False, problem: bool = False) -> Table:
+    def table(
+        self, title: str, *columns: str, printed: bool = False, problem: bool = False
+    ) -> Table:
         self.tables.append(Table(title, columns, printed=printed or problem, problem=problem))
         return self.tables[-1]

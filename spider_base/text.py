@@ -1,5 +1,6 @@
 """Text on its way in from people's files, and on its way out to terminals and spreadsheets."""
 
+import json
 import re
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from spider_base.errors import ConfigError
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "big5", "cp932"]
 _ENCODINGS += ["cp949", "cp1252", "cp1251", "ascii"]
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def read_lines(path: Path) -> list[str]:
@@ -33,6 +35,14 @@ def spreadsheet_cell(text: str) -> str:
     """Text that no spreadsheet takes for a formula."""
     text = printable(text)
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def json_line(value: object) -> str:
+    """One line for every reader, also those that split lines at Unicode's other breaks."""
+    line = _to_json(value)
+    if not line.isascii():
+        line = _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", line)
+    return line + "\n"
 
 
 def counted(number: int, noun: str) -> str:

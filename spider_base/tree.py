@@ -74,7 +74,9 @@ class _ShallowTree:
 def text_of(element: Element) -> str:
     """An element's text, with white space folded."""
     if len(element):
-        return " ".join(etree.tostring(element, method="text", encoding=str, with_tail=False).split())
+        return " ".join(
+            etree.tostring(element, method="text", encoding=str, with_tail=False).split()
+        )
     return " ".join((element.text or "").split())
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from spider_base.ledger import Ledger
 from spider_base.scope import MAX_HOPS, TOO_MANY_REDIRECTS
 from spider_base.summary import Summary
-from spider_base.values import BrokenLink, Kind, Outcome, Result, Role
+from spider_base.values import BrokenLink, Outcome, Result, Role
 
 PLUGIN_ERROR = "plug-in error"
 
@@ -58,15 +58,10 @@ def find_broken_links(ledger: Ledger) -> None:
             unlinked.append(BrokenLink(result.url, source, *dead[result.url], ""))
     for loop in loops:
         ledger.amend(loop.url, Outcome.BROKEN, loop.reason or "")
-    if dead:
-        ledger.add_broken_links(unlinked)
-        ledger.add_broken_links(
-            BrokenLink(url, source.url, *dead[url], urls[url])
-            for source in ledger.results("length(packed_links)")
-            for kind, urls in source.links.found.items()
-            if kind not in (Kind.REDIRECT, Kind.DROPPED)
-            for url in dead.keys() & urls.keys()
-        )
+    ledger.add_broken_links(unlinked)
+    ledger.add_broken_links(
+        BrokenLink(url, source, *dead[url], text) for url, source, text in ledger.links_to(dead)
+    )
 
 
 def seed_failure(ledger: Ledger) -> str | None:

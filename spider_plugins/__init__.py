@@ -31,7 +31,9 @@ def set_up(spider: Crawl) -> None:
         except Exception as error:
             raise config.error(f"[plugin:{name}]", describe(error)) from error
     if config.output_directory:
-        for name in ("offline",) * (config.offline_copy and "files" in config.stores) + ("reports",):
+        for name in ("offline",) * (config.offline_copy and "files" in config.stores) + (
+            "reports",
+        ):
             importlib.import_module(f"spider_plugins.{name}").setup(spider, {})
 
 

@@ -64,7 +64,9 @@ class ReportPage:
                 (f"{depth}{' +' * (depth == _LAST_DEPTH)}", n, "")
                 for depth, n in sorted(self._depths.items())
             ],
-            "Response time": [(_TIME_LABELS[step], n, "") for step, n in sorted(self._times.items())],
+            "Response time": [
+                (_TIME_LABELS[step], n, "") for step, n in sorted(self._times.items())
+            ],
         }
         summary, config = self._summary, self._spider.config
         tables = [summary.broken_links, *summary.tables, self._redirects, slowest, self._skipped]

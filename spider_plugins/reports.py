@@ -1,20 +1,17 @@
-"""The files that tell how a crawl went. Their lines are in order of URL, so runs can be compared."""
+"""The files that tell how a crawl went. Lines are in order of URL, so runs can be compared."""
 
 import csv
-import json
 import logging
 from contextlib import ExitStack
 from logging.handlers import RotatingFileHandler
 
 from crawl_thread import Crawl
 from spider_base.summary import Summary
-from spider_base.text import spreadsheet_cell
+from spider_base.text import json_line, spreadsheet_cell
 from spider_base.values import Outcome, Result, Tier
 from spider_base.verdicts import final_results, is_guess
 from spider_plugins import Options
 from spider_plugins.report_page import ReportPage
-
-_to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class _Log(RotatingFileHandler):
@@ -28,7 +25,9 @@ def setup(spider: Crawl, options: Options) -> None:
         handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
         spider.log.addHandler(handler)
         spider.cleanup.callback(handler.close)
-        spider.cleanup.push(lambda _, error, __: error and spider.log.info("failed: %s", error))
+        spider.cleanup.push(
+            lambda _, error, __: spider.log.info("failed: %s", error) if error else None
+        )
         spider.log.info("%s: %s", spider.config.job, spider.mode)
 
     spider.hooks["start"].insert(0, open_log)
@@ -37,7 +36,9 @@ def setup(spider: Crawl, options: Options) -> None:
     def log_fault(result: Result) -> None:
         if result.reason and not is_guess(result):
             source = result.referrer or "the seeds"
-            spider.log.info("%s %s: %s (from %s)", result.outcome, result.url, result.reason, source)
+            spider.log.info(
+                "%s %s: %s (from %s)", result.outcome, result.url, result.reason, source
+            )
 
     @spider.on_finish
     def write(summary: Summary) -> None:
@@ -56,7 +57,7 @@ def setup(spider: Crawl, options: Options) -> None:
                 if result.outcome is Outcome.OK and result.task.tier == Tier.INSIDE:
                     working.write(result.url + "\n")
         spider.folder.write("report.html", page.render().encode(errors="replace"))
-        spider.log.info("ended: %s", summary.error or _to_json(summary.figures))
+        spider.log.info("ended: %s", summary.error or summary.figures)
 
 
 def _line(result: Result) -> str:
@@ -78,12 +79,7 @@ def _line(result: Result) -> str:
     }
     if result.packed_notes:  # A name that starts with _ is a plug-in's own business.
         record |= {k: v for k, v in result.notes.items() if k[:1] != "_" and k not in record}
-    # Readers that split lines the Unicode way would split at these.
-    line = _to_json(record)
-    return (line if line.isascii() else line.translate(_LINE_BREAKS)) + "\n"
-
-
-_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+    return json_line(record)
 
 
 def _write_broken_links(spider: Crawl) -> None:

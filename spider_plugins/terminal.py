@@ -25,7 +25,7 @@ _OPENINGS = {
     "resume": "Resuming the {job} of {seeds}",
     "refresh": "Refreshing the {job} of {seeds}",
     "join": "Joining the shared {job} of {seeds}",
-    "finished": "The shared {job} of {seeds} is finished, so nothing is fetched; --fresh starts again",
+    "finished": "The shared {job} of {seeds} is finished; --fresh would fetch it again",
 }
 
 
@@ -128,7 +128,8 @@ def closing_lines(spider: Crawl, summary: Summary) -> Iterator[str]:
     yield ""
     if summary.outcomes:
         figures = ", ".join(f"{value} {label}" for label, value in summary.figures.items())
-        yield f"{'Stopped after' if summary.ended_by else 'Done in'} {summary.seconds:.1f} s: {figures}."
+        ending = "Stopped after" if summary.ended_by else "Done in"
+        yield f"{ending} {summary.seconds:.1f} s: {figures}."
     for outcome in (Outcome.BROKEN, Outcome.UNVERIFIED, Outcome.SKIPPED):
         reasons = [(n, why) for (each, why), n in summary.reasons.most_common() if each is outcome]
         for number, why in reasons[:_MOST_REASONS]:
@@ -140,5 +141,9 @@ def closing_lines(spider: Crawl, summary: Summary) -> Iterator[str]:
         goes_on = " The same command goes on from here." if spider.resumes else ""
         yield f"Cut short by {summary.ended_by}.{goes_on}"
     if folder := spider.config.output_directory:
-        entries = [name for name in ("report.html", "offline/index.html") if (folder / name).exists()]
-        yield f"The output is in {folder}" + (f"; open {' or '.join(entries)} there." if entries else ".")
+        entries = [
+            name for name in ("report.html", "offline/index.html") if (folder / name).exists()
+        ]
+        yield f"The output is in {folder}" + (
+            f"; open {' or '.join(entries)} there." if entries else "."
+        )

@@ -107,7 +107,9 @@ class Adapter(HTTPAdapter):
         proxy = self._proxies.get(origin.partition(":")[0]) or self._proxies.get("all")
         if not proxy or netloc_of(origin) in self.local_ports:
             return None
-        return None if should_bypass_proxies(origin, None) else prepend_scheme_if_needed(proxy, "http")
+        return (
+            None if should_bypass_proxies(origin, None) else prepend_scheme_if_needed(proxy, "http")
+        )
 
     def _route(self, origin: str) -> Route:
         scheme, host, proxy = origin.partition(":")[0], host_of(origin), self._proxy_for(origin)

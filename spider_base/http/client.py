@@ -55,7 +55,7 @@ class Response:
         self.status: int = raw.status
         self.headers: urllib3.HTTPHeaderDict = raw.headers
         self.length: int | None = raw.length_remaining
-        self.sent: float = getattr(raw, "sent", 0)
+        self.sent: float = vars(raw).get("sent", 0)
         self._raw, self._adapter = raw, adapter
 
     def chunks(self) -> Iterator[bytes]:
@@ -154,14 +154,16 @@ def status_text(status: int) -> str:
 class Client:
     """Shared by all threads."""
 
-    def __init__(self, seeds: Iterable[str], user_agent: str, timeout: float, most_bytes: int) -> None:
+    def __init__(
+        self, seeds: Iterable[str], user_agent: str, timeout: float, most_bytes: int
+    ) -> None:
         origins = {origin_of(url) + "/" for url in seeds}
         self.cookies: Cookies | None = Cookies()
         self.adapter = Adapter(Guard(map(host_of, origins)), timeout, most_bytes + 4 * _CHUNK)
         self.seed_headers: Mapping[str, str] = {}
         self._seed_origins = origins
         self._user_agent = user_agent
-        self._timeout = urllib3.Timeout(connect=timeout, read=timeout)
+        self._timeout: Any = urllib3.Timeout(connect=timeout, read=timeout)
         self._host_headers: dict[str, Mapping[str, str]] = {}
         self._passwords: dict[str, str] = {}
         self._headers_for = lru_cache(maxsize=1024)(self._collect_headers)
@@ -228,7 +230,7 @@ class Client:
             request.headers["Content-Length"] = str(len(request.data))
         prepared: Any = PreparedRequest()
         prepared.method, prepared.url, prepared.body = request.method, url, request.data
-        prepared.headers = dict(request.headers._store.values())  # type: ignore[attr-defined]
+        prepared.headers = dict(request.headers._store.values())
         prepared.headers[TARGET] = route.prefix + target_of(url)
         while True:
             try:

@@ -74,8 +74,8 @@ class _Message(http.client.HTTPResponse):
             head = self._read_head()
             if not (line := _STATUS_LINE.match(head)) or line[2] == b"101":
                 raise PageError("the answer is not HTTP")
-            self.status = int(line[2])
-        self.version, self.reason = 10 + int(line[1]), line[3].decode("latin-1")
+            self.version, self.status = 10 + int(line[1]), int(line[2])
+            self.reason = line[3].decode("latin-1")
         self.fields = fields = urllib3.HTTPHeaderDict()
         for name, value in _FIELD.findall(_FOLD.sub(" ", head.decode("latin-1"))):
             fields.add(name, value.rstrip(" \t"))
@@ -98,7 +98,7 @@ class _Message(http.client.HTTPResponse):
             data = self.fp.peek()
             if not data:
                 if not head and not self._head_size:
-                    raise http.client.RemoteDisconnected
+                    raise ConnectionResetError
                 raise PageError("the answer was cut off", passing=True)
             end = _HEAD_END.search(head + data, max(len(head) - 2, 1))
             part = self.fp.read(end.end() - len(head) if end else len(data))

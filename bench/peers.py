@@ -1,0 +1,75 @@
+"""The Python peers, doing a snapshot's work: fetch each page, follow its links, write it to disk.
+
+usage: peers.py crawlee|scrapy THREADS PAUSE SEED...
+"""
+
+import asyncio
+import hashlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+
+def save(url: str, body: bytes) -> None:
+    Path(hashlib.sha1(url.encode()).hexdigest() + ".html").write_bytes(body)
+
+
+async def with_crawlee(seeds: list[str], threads: int) -> None:
+    from crawlee import ConcurrencySettings
+    from crawlee.crawlers import ParselCrawler
+    from crawlee.http_clients import ImpitHttpClient
+    from crawlee.storage_clients import MemoryStorageClient
+
+    crawler = ParselCrawler(
+        storage_client=MemoryStorageClient(),
+        http_client=ImpitHttpClient(verify=False),  # It cannot be given the test certificate.
+        concurrency_settings=ConcurrencySettings(
+            min_concurrency=threads, desired_concurrency=threads, max_concurrency=threads
+        ),
+        max_request_retries=0,
+        configure_logging=False,
+    )
+
+    async def handle(context: Any) -> None:
+        save(context.request.url, await context.http_response.read())
+        await context.enqueue_links(strategy="same-origin")
+
+    crawler.router.default_handler(handle)
+    await crawler.run(seeds)
+
+
+def with_scrapy(seeds: list[str], threads: int, pause: float) -> None:
+    import scrapy
+    from scrapy.crawler import CrawlerProcess
+    from scrapy.linkextractors import LinkExtractor
+
+    extractor = LinkExtractor(allow_domains=[urlsplit(seed).netloc for seed in seeds])
+
+    def parse(_: object, response: Any) -> Iterator[Any]:
+        save(response.url, response.body)
+        if isinstance(response, scrapy.http.HtmlResponse):
+            yield from (scrapy.Request(link.url) for link in extractor.extract_links(response))
+
+    settings = {
+        "LOG_ENABLED": False,
+        "TELNETCONSOLE_ENABLED": False,
+        "CONCURRENT_REQUESTS": max(threads, len(seeds)),
+        "CONCURRENT_REQUESTS_PER_DOMAIN": threads,
+        "DOWNLOAD_DELAY": pause,
+        "RANDOMIZE_DOWNLOAD_DELAY": False,
+    }
+    process = CrawlerProcess(settings)
+    process.crawl(
+        type("Site", (scrapy.Spider,), {"name": "site", "start_urls": seeds, "parse": parse})
+    )
+    process.start()
+
+
+if __name__ == "__main__":
+    peer, threads, pause, *seeds = sys.argv[1:]
+    if peer == "crawlee":
+        asyncio.run(with_crawlee(seeds, int(threads)))
+    else:
+        with_scrapy(seeds, int(threads), float(pause))

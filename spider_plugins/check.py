@@ -1,0 +1,166 @@
+"""job = check: every broken link and #anchor with its sources, and no false alarm."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from urllib.parse import unquote
+
+from crawl_thread import Crawl
+from pages_parse import link_text
+from spider_base.http.client import Request, status_text
+from spider_base.ledger import Ledger
+from spider_base.page import Page
+from spider_base.summary import Summary
+from spider_base.text import counted
+from spider_base.urls import resolver
+from spider_base.values import BrokenLink, Outcome, Tier
+from spider_base.verdicts import end_of, is_guess
+from spider_plugins import Options, soft_404
+
+NO_ANCHOR = "no such anchor"
+# From another site, these say that we are not let in, not that the page is missing.
+_REFUSALS = {401, 402, 403, 405, 406, 407, 412, 418, 451, 999}
+_WALL_HEADERS = "cf-mitigated", "x-amzn-waf-action", "x-datadome", "x-vercel-mitigated"
+_WALL_TEXT = re.compile(rb"(?i)captcha|just a moment\.\.\.|cf-chl|checking your browser|incapsula")
+_LOGIN = re.compile(r"(?i)[/._-](\w*log-?_?in|sign-?_?in|sso|authorize|authwall|oauth2?)(?![a-z])")
+# Fragments that are no anchors: the top, a script's route or state, a text fragment.
+_NOT_AN_ANCHOR = re.compile(r"(?i)top$|[!/?]|[\w-]+=|$")
+
+
+def setup(spider: Crawl, options: Options) -> None:
+    spider.resumes = False
+    spider.scope.overreach = 1
+
+    @spider.on_request
+    def spare_bodies(request: Request) -> None:
+        if not spider.stores and not spider.hooks["page"]:
+            request.read = "markup" if request.task.tier == Tier.INSIDE else "none"
+
+    @spider.on_response
+    def look(page: Page) -> None:
+        if reason := _wall(page):
+            page.reject(reason, Outcome.UNVERIFIED)
+        elif page.is_html and page.size is not None and page.task.tier == Tier.INSIDE:
+            page.notes["_anchors"] = _anchors(page)
+            if page.depth <= spider.config.max_depth:
+                page.notes["_fragments"] = _fragment_links(page, page.notes["_anchors"])
+
+    soft_404.setup(spider, {})
+
+    @spider.on_review
+    def check_anchors(_: Summary) -> None:
+        spider.ledger.add_broken_links(_missing_anchors(spider.ledger))
+
+    @spider.on_finish
+    def summarize(summary: Summary) -> None:
+        broken = {link.url for link in spider.ledger.broken_links()}
+        checked = summary.outcomes.total() - summary.outcomes[Outcome.SKIPPED]
+        summary.figures |= {"checked": f"{checked:,}", "broken": f"{len(broken):,}"}
+        summary.status = summary.status or int(bool(broken))
+        if anchors := sum("#" in url for url in broken):
+            summary.reasons[Outcome.BROKEN, NO_ANCHOR] = anchors
+        unchecked = summary.outcomes[Outcome.SKIPPED]
+        if unchecked:
+            verb = "was" if unchecked == 1 else "were"
+            summary.remarks.append(
+                f"{counted(unchecked, 'URL')} {verb} not checked: see 'skipped'."
+            )
+        _list_doubts(spider.ledger, summary)
+        if not summary.error:
+            _compare(spider.ledger, summary, broken)
+
+
+def _wall(page: Page) -> str | None:
+    """Why this answer says nothing about the link, if it does not."""
+    status, outside = page.status, page.task.tier != Tier.INSIDE
+    if status == 429:
+        return status_text(status)
+    refused = status in (202, 401, 403, 405, 503)
+    if refused and (any(name in page.headers for name in _WALL_HEADERS) or _is_challenge(page)):
+        return "a bot wall"
+    if outside and (status in _REFUSALS or (status == 503 and "retry-after" in page.headers)):
+        return f"{status_text(status)} from another site"
+    if outside and page.location and _LOGIN.search(page.location) and not _LOGIN.search(page.url):
+        return "a login wall on another site"
+    return None
+
+
+def _is_challenge(page: Page) -> bool:
+    return page.status > 400 and bool(_WALL_TEXT.search(page.body))
+
+
+def _anchors(page: Page) -> list[str]:
+    paths = "descendant-or-self::*/@id", "descendant::a/@name"
+    return [name for path in paths for name in page.tree.xpath(path, smart_strings=False)]
+
+
+def _fragment_links(page: Page, own: list[str]) -> dict[str, dict[str, str]]:
+    """URL -> fragment -> link text, for fragments that this page cannot vouch for itself."""
+    resolve, mine = resolver(page.base, page.encoding), set(own) if page.base == page.url else ()
+    seen: set[str] = set()
+    links: dict[str, dict[str, str]] = {}
+    for anchor in page.tree.iter("a", "area"):
+        href = anchor.get("href")
+        if not href or "#" not in href or href in seen:
+            continue
+        seen.add(href)
+        address, _, fragment = href.strip().partition("#")
+        if (address or fragment not in mine) and (url := resolve(address)):
+            links.setdefault(url, {})[fragment] = link_text(anchor)
+    return links
+
+
+def _missing_anchors(ledger: Ledger) -> Iterator[BrokenLink]:
+    @lru_cache(maxsize=20_000)
+    def anchors_of(url: str) -> frozenset[str] | None:
+        end = end_of(ledger, result) if (result := ledger.result(url)) else None
+        found = end.notes.get("_anchors") if end and end.outcome is Outcome.OK else None
+        return None if found is None else frozenset(found)
+
+    for source in ledger.results("packed_notes IS NOT NULL"):
+        for url, fragments in source.notes.get("_fragments", {}).items():
+            anchors = anchors_of(url)
+            for fragment in () if anchors is None else fragments.keys() - anchors:
+                name = fragment.partition(":~:")[0]
+                if not _NOT_AN_ANCHOR.match(name) and not {name, unquote(name)} & (
+                    anchors or set()
+                ):
+                    yield BrokenLink(
+                        f"{url}#{fragment}", source.url, 200, NO_ANCHOR, fragments[fragment]
+                    )
+
+
+def _list_doubts(ledger: Ledger, summary: Summary) -> None:
+    unverified = summary.table("Unverified", "URL", "Reason", "Source", printed=True)
+    for result in ledger.results("outcome = 'unverified'"):
+        if not is_guess(result):
+            unverified.add(result.url, result.reason, result.referrer)
+    moved = {
+        result.url: f"now {result.location}"
+        for result in ledger.results("outcome = 'redirect' AND status IN (301, 308)")
+    }
+    columns = "URL", "Moved", "Source", "Link text"
+    table = summary.table("Links through permanent redirects", *columns, printed=True)
+    for link in sorted(ledger.links_to(moved)):
+        table.add(link[0], moved[link[0]], *link[1:])
+
+
+def _compare(ledger: Ledger, summary: Summary, broken: set[str]) -> None:
+    """What is newly broken or mended since the last check."""
+    before = ledger.note("broken")
+    still_open: set[str] = set()
+    if before is not None:
+        mended: set[str] = set()
+        for url in set(before) - broken:
+            result = ledger.result(url.partition("#")[0])
+            verified = end_of(ledger, result).outcome is Outcome.OK if result else True
+            (mended if verified and not summary.ended_by else still_open).add(url)
+        new = broken - set(before)
+        table = summary.table("Since the last check", "URL", "Change", printed=True)
+        for urls, change in ((new, "newly broken"), (mended, "mended")):
+            for url in sorted(urls):
+                table.add(url, change)
+        summary.remarks.append(
+            f"Since the last check: {len(new):,} newly broken, {len(mended):,} mended."
+        )
+    ledger.set_notes({"broken": sorted(broken | still_open)})

@@ -1,0 +1,41 @@
+"""[extract]: items.jsonl. A page's item is kept with its result, so it is written exactly once."""
+
+from crawl_thread import Crawl
+from spider_base.page import Page
+from spider_base.summary import Summary
+from spider_base.text import json_line
+from spider_base.tree import selector
+from spider_base.values import Tier
+from spider_plugins import Options
+
+
+def setup(spider: Crawl, options: Options) -> None:
+    config = spider.config
+    for name, text in options.items():
+        try:
+            if name == "url":
+                raise ValueError("the name url is taken by the page's own")
+            selector(text)
+        except ValueError as error:
+            raise config.error(f"[extract] {name}", error) from None
+
+    @spider.on_page
+    def extract(page: Page) -> None:
+        if page.is_html and page.task.tier == Tier.INSIDE and config.saves(page.url):
+            page.notes["_item"] = {name: page.select(text) for name, text in options.items()}
+
+    @spider.on_finish
+    def write(summary: Summary) -> None:
+        if summary.error or not config.output_directory:
+            return
+        count = 0
+        with spider.folder.text_file("items.jsonl") as file:
+            for result in spider.ledger.results("packed_notes NOT NULL OR outcome = 'broken'"):
+                item = result.notes.get("_item")
+                if item is None and result.change != "gone":  # A failed refresh keeps its item.
+                    saved = spider.ledger.saved(result.url)
+                    item = saved and saved.notes.get("_item")
+                if item is not None and item.keys() == options.keys():
+                    file.write(json_line({"url": result.url} | item))
+                    count += 1
+        summary.figures["items"] = f"{count:,}"

@@ -1,0 +1,61 @@
+"""strategy = dfs or focused. Both give links a score, and the table takes the highest first."""
+
+import re
+import threading
+from urllib.parse import unquote
+
+from crawl_thread import Crawl
+from spider_base.page import Page
+from spider_base.tree import text_of
+from spider_base.urls import target_of
+from spider_base.values import Link
+from spider_plugins import Options
+
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Chinese, Japanese and Korean
+
+
+def setup(spider: Crawl, options: Options) -> None:
+    if spider.config.strategy == "dfs":
+        spider.on_link(lambda link, page: link.replace(score=page.depth + 1))
+    else:
+        spider.on_link(_Topic(spider.config.topic).rank)
+
+
+def terms_of(topic: str) -> list[str]:
+    """Word stems, and each pair of neighbouring characters in scripts without spaces."""
+    terms = []
+    for run, word in re.findall(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)", topic.casefold()):
+        terms += [run[start : start + 2] for start in range(max(len(run) - 1, 1)) if run]
+        terms += [re.sub(r"(?<=\w{4})(ing|ions?|es|ed|s|e|y)$", "", word)] if word else []
+    return list(dict.fromkeys(terms))
+
+
+class _Topic:
+    def __init__(self, topic: str) -> None:
+        # A short word must stand alone; a longer one may be part of another, as it is in URLs.
+        self._terms = [
+            re.compile(
+                rf"(?<![a-z]){term}s?(?![a-z])" if len(term) < 4 and term.isascii() else term
+            )
+            for term in terms_of(topic)
+        ]
+        self._last = threading.local()  # A page's links come one after another, on one thread.
+
+    def _likeness(self, text: str) -> float:
+        """From 0 to 1. The first term that is found counts most."""
+        text = text.casefold()
+        found = sum(bool(term.search(text)) for term in self._terms)
+        return found and 0.5 + 0.5 * found / len(self._terms)
+
+    def _page_likeness(self, page: Page) -> float:
+        if getattr(self._last, "url", None) != page.url:
+            text = text_of(page.tree).casefold()
+            mentions = sum(len(term.findall(text)) for term in self._terms)
+            density = min(1, 1000 * mentions / (len(text) + 1000) / 5)
+            title = self._likeness(" ".join(page.select("//title")))
+            self._last.url, self._last.likeness = page.url, (density + title) / 2
+        return float(self._last.likeness)
+
+    def rank(self, link: Link, page: Page) -> Link:
+        own = 3 * self._likeness(link.text) + 2 * self._likeness(unquote(target_of(link.url)))
+        return link.replace(score=link.score + round(own + 2 * self._page_likeness(page), 2))
