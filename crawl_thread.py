@@ -9,17 +9,18 @@ import logging
 import queue
 import threading
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from config_load import Config
 from pages_parse import identify, parse_links
-from pages_save import FileStore, Store, Stores, file_name
+from pages_save import FileStore, Store, Stores
 from spider_base.download import download, error_body, refuse_streams
 from spider_base.errors import CrawlError, PageError
 from spider_base.folder import Folder
+from spider_base.gate import Gate, Waiting
 from spider_base.hooks import Hooks
 from spider_base.http.client import Client, Request, Response, status_text
 from spider_base.ledger import Ledger
@@ -53,6 +54,7 @@ class Crawl(Hooks):
         self.summary = Summary()
         self.scope = Scope(config, config.seeds.urls)
         self.stores = Stores()
+        self.gate = Gate()
         self.files: FileStore | None = None
         self.cleanup = ExitStack()  # Unwound when the run ends, however it ends.
         self.log = logging.Logger("mini_spider")  # Not the registry's: each spider has its own.
@@ -80,7 +82,8 @@ class Crawl(Hooks):
         failure = None
         for hook in self.hooks[name]:
             try:
-                hook(*arguments)
+                with nullcontext() if _is_ours(hook) else Waiting():
+                    hook(*arguments)
             except (CrawlError, PageError):
                 raise
             except Exception as error:
@@ -103,15 +106,24 @@ class CrawlThread(threading.Thread):
 
     def run(self) -> None:
         crawl = self._crawl
-        while (turn := self._turns.get()) and not crawl.client.adapter.aborted:
-            try:
-                if turn.robots_url:
-                    crawl.table.finish_robots(turn.task, *self.ask_robots(turn.robots_url))
-                else:
-                    crawl.table.finish(turn.task, self.attempt(turn))
-            except BaseException as error:
-                crawl.failure = crawl.failure or error
-                crawl.table.seal()
+        with crawl.gate:
+            while (turn := self._next()) and not crawl.client.adapter.aborted:
+                try:
+                    if turn.robots_url:
+                        crawl.table.finish_robots(turn.task, *self.ask_robots(turn.robots_url))
+                    else:
+                        crawl.table.finish(turn.task, self.attempt(turn))
+                except BaseException as error:
+                    crawl.failure = crawl.failure or error
+                    crawl.table.seal()
+
+    def _next(self) -> Turn | None:
+        self._crawl.gate.rest_if_crowded()
+        try:
+            return self._turns.get_nowait()
+        except queue.Empty:
+            with Waiting():
+                return self._turns.get()
 
     def crawl(self, turn: Turn) -> Attempt:
         page = self.fetch(turn)
@@ -233,14 +245,15 @@ class CrawlThread(threading.Thread):
                 raise
             except Exception as error:
                 raise self._crawl.blame(page.url, error) from None
-            edited.found.setdefault(link.kind, {}).setdefault(link.url, link.text)
+            edited.found.setdefault(link.kind, {}).setdefault(link.url, printable(link.text))
             if link.score:
                 edited.scores[link.url] = link.score
         return edited
 
     def _pass_hooks(self, link: Link, page: Page) -> Link:
         for hook in self._crawl.hooks["link"]:
-            changed = hook(link, page)
+            with nullcontext() if _is_ours(hook) else Waiting():
+                changed = hook(link, page)
             if changed and changed.url != link.url:
                 url = resolve(changed.url, page.url)
                 changed = changed.replace(url=url) if url else None
@@ -256,8 +269,7 @@ class CrawlThread(threading.Thread):
         crawl.stores.call("save", page)
         before = page.previous and page.previous.sha256
         change = "new" if not before else "unchanged" if before == page.sha256 else "changed"
-        path = "pages/" + file_name(page.url, page.media_type) if crawl.files else None
-        return _result(page, path, change)
+        return _result(page, change)
 
     def _failed(self, task: Task, error: PageError) -> Attempt:
         page, links = self._page, _NO_LINKS
@@ -314,6 +326,11 @@ class CrawlThread(threading.Thread):
         return Attempt(_result(page), _NO_LINKS, sent, passing, False, response.retry_after()), file
 
 
+def _is_ours(hook: object) -> bool:
+    """Our own hooks only compute. Anyone else's may wait for something."""
+    return str(getattr(hook, "__module__", "")).startswith("spider_plugins.")
+
+
 def _restore(page: Page, previous: Result, body: bytes | Path) -> None:
     """Make a 304 look as if the saved body had been fetched."""
     page.status, page.not_modified = 200, True
@@ -336,8 +353,8 @@ def _fault(page: Page) -> str:
     return status_text(page.status)
 
 
-def _result(page: Page, path: str | None = None, change: str | None = None) -> Result:
-    headers = page.headers
+def _result(page: Page, change: str | None = None) -> Result:
+    headers, path = page.headers, page.path
     return Result(
         page.task,
         Outcome.REDIRECT if page.location else Outcome.OK,

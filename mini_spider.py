@@ -212,6 +212,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         show_summary = terminal.attach(spider, quiet=quiet)
         _stop_on_signals(spider.stop, signals)
         gc.freeze()  # What the imports made need not be looked at in every collection.
+        gc.set_threshold(10_000)
         show_summary(spider.run())
     except (ConfigError, CrawlError) as error:
         print(f"mini_spider: {printable(str(error))}", file=sys.stderr)

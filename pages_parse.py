@@ -7,7 +7,6 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from lxml import etree
 
@@ -17,7 +16,7 @@ from spider_base.errors import PageError
 from spider_base.page import Format, Page
 from spider_base.robots import product_token
 from spider_base.tree import Element, parse_html, text_of
-from spider_base.urls import resolve_header, resolver
+from spider_base.urls import resolve_all, resolve_header
 from spider_base.values import Kind, Links, Outcome, Role, Task
 
 MAX_TEXT_LENGTH = 200
@@ -37,6 +36,7 @@ _SITEMAP_ROOT = re.compile(rb"(?s)\W*?(<[?!][^>]*>[\s\]>]*)*<(\w+:)?(urlset|site
 _URL_LIST = re.compile(rb"(\xef\xbb\xbf)?\s*https?://\S+\s*([\r\n]|$)")
 _BARE_AMPERSAND = re.compile(rb"(?s)(<!\[CDATA\[.*?(?:]]>|\Z))|&(?!(?:amp|lt|gt|quot|apos|#\w+);)")
 _TAGS = [tag for tag in markup.ELEMENTS if tag != "a"] + ["style"]
+_USUAL_TAGS = [tag for tag in _TAGS if "background" not in markup.ELEMENTS.get(tag, ())]
 
 
 def identify(task: Task, content_type: str, start: bytes) -> tuple[str, Format]:
@@ -86,23 +86,24 @@ def parse_links(page: Page, user_agent: str = "") -> Links:
     if Kind.PAGE in hrefs and _says_nofollow(robots, product_token(user_agent)):
         hrefs[Kind.NOFOLLOW] = hrefs.pop(Kind.PAGE)
 
-    resolve = resolver(base, encoding)
     found: dict[str, dict[str, str]] = {}
     for kind, texts in hrefs.items():
-        urls: dict[str, str] = {}
-        for href, text in texts.items():
-            if href and (url := resolve(href)) and not urls.get(url):
-                urls[url] = text
+        texts.pop("", None)
+        urls = dict(zip(resolve_all(texts, base, encoding), texts.values(), strict=True))
+        urls.pop("", None)
         if urls:
             found[kind] = urls
     return Links(found, {})
 
 
-def link_text(anchor: Element) -> str:
-    text = text_of(anchor)
-    if not text:
-        image = anchor.find(".//img[@alt]")
-        text = anchor.get("title", "") if image is None else image.get("alt", "")
+def link_text(element: Element) -> str:
+    """One line: the element's text, or else what describes it or its image."""
+    text = element.text
+    if text and not len(element):
+        return " ".join(text.split())[:MAX_TEXT_LENGTH]
+    if not (text := text_of(element)):
+        described = (each.get("alt") or each.get("title") for each in element.iter())
+        text = " ".join(next(filter(None, described), "").split())
     return text[:MAX_TEXT_LENGTH]
 
 
@@ -119,41 +120,43 @@ def _read_html(root: Element, text: str, hrefs: Hrefs) -> list[str]:
     inert = {element for template in templates for element in template.iter()}
     pages, robots = hrefs[Kind.PAGE], []
     for anchor in root.iter("a"):  # Nearly all links are here, so this loop does the least it can.
-        href = anchor.get("href")
-        if href is None or "script:" in href.lower():
-            if anchor not in inert:
-                _read_element(anchor, markup.ELEMENTS["a"], hrefs, link_text(anchor))
-        elif (href := href.partition("#")[0]) not in pages and anchor not in inert:
+        href = anchor.get("href", ":").partition("#")[0]
+        if href in pages or anchor in inert:
+            continue
+        if ":" in href and not href.startswith("http"):  # A script, or SVG's own attribute.
+            _read_element(anchor, markup.ELEMENTS["a"], hrefs)
+        else:
             pages[href] = link_text(anchor)
 
-    for element in root.iter(*_TAGS):
+    for element in root.iter(*(_TAGS if "ackground" in text or "ACKGROUND" in text else _USUAL_TAGS)):
         tag = str(element.tag)
         if element in inert:
             continue
         if tag == "style":
             _add(hrefs, markup.css(element.text or ""), Kind.ASSET)
-        elif element.keys():
-            attributes: Any = element.attrib
+        elif attributes := dict(element.items()):
             _read_element(element, markup.places(tag, attributes), hrefs)
-            if tag == "meta" and (name := attributes.get("name")):
-                robots.append(f"{name}: {attributes.get('content', '')}")
+            if tag == "meta" and "no" in (content := attributes.get("content", "").lower()):
+                robots.append(f"{attributes.get('name')}: {content}")
             elif tag == "iframe" and (inner := attributes.get("srcdoc")) and len(inner) < 2**20:
                 _read_html(parse_html(inner), inner, hrefs)
 
-    for name, place in markup.ANY_ELEMENT.items():
-        if name == "style" or "data-b" in text:
-            for value in set(root.xpath(f"descendant-or-self::*/@{name}", smart_strings=False)):
+    for name in markup.ANY_ELEMENT if "data-b" in text else ["style"]:
+        place = markup.ANY_ELEMENT[name]
+        for value in root.xpath(f"descendant-or-self::*/@{name}", smart_strings=False):
+            if name != "style" or "(" in value:
                 _add(hrefs, place.syntax(value), place.kind)
     return robots
 
 
-def _read_element(
-    element: Element, places: Mapping[str, markup.Place], hrefs: Hrefs, text: str = ""
-) -> None:
-    for name, value in element.items():
-        if place := places.get(name):
-            label = text or element.get("alt", "")[:MAX_TEXT_LENGTH]
-            _add(hrefs, place.syntax(value), place.kind, label)
+def _read_element(element: Element, places: Mapping[str, markup.Place], hrefs: Hrefs) -> None:
+    for name, value in element.items() if places else ():
+        if (place := places.get(name)) and value not in hrefs[place.kind]:
+            _add(hrefs, place.syntax(value), place.kind, _label(element))
+
+
+def _label(element: Element) -> str:
+    return link_text(element) if element.tag in ("a", "area", "img") else ""
 
 
 def _says_nofollow(directives: list[str], token: str) -> bool:

@@ -12,7 +12,7 @@ import re
 import threading
 import unicodedata
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
@@ -21,6 +21,7 @@ from urllib.parse import quote, unquote
 from spider_base.download import LARGE_BODY
 from spider_base.errors import CrawlError, PageError
 from spider_base.folder import Folder
+from spider_base.gate import Waiting
 from spider_base.page import Page
 from spider_base.text import describe
 from spider_base.urls import host_of, netloc_of, origin_of
@@ -59,18 +60,14 @@ class Stores:
     def call(self, method: str, *arguments: Page) -> None:
         for store, lock in self._locks:
             if function := getattr(store, method, None):
-                with lock, _blame(store):
-                    function(*arguments)
-
-
-@contextmanager
-def _blame(store: Store) -> Iterator[None]:
-    try:
-        yield
-    except (PageError, CrawlError):
-        raise
-    except Exception as error:
-        raise CrawlError(f"{type(store).__name__} cannot save: {describe(error)}") from error
+                try:
+                    with nullcontext() if isinstance(store, FileStore) else Waiting(), lock:
+                        function(*arguments)
+                except (PageError, CrawlError):
+                    raise
+                except Exception as error:
+                    cause = f"{type(store).__name__} cannot save: {describe(error)}"
+                    raise CrawlError(cause) from error
 
 
 class FileStore:
@@ -80,16 +77,17 @@ class FileStore:
 
     def __init__(self, folder: Folder, history: str | None) -> None:
         self._folder, self._history = folder, history
+        self._may_replace = (folder.path / "pages").exists()
 
     def save(self, page: Page) -> None:
-        name = "pages/" + file_name(page.url, page.media_type)
+        page.path = name = "pages/" + file_name(page.url, page.media_type)
         before = page.previous and page.previous.path
         if before and before != name and (self._folder.path / before).exists():
             self._retire(before)  # The media type changed, and the name with it.
             (self._folder.path / before).unlink()
         if page.not_modified and before == name:
             return
-        if os.access(f"{self._folder.path}/{name}", os.F_OK):
+        if self._may_replace and os.access(f"{self._folder.path}/{name}", os.F_OK):
             if _digest(self._folder.path / name) == page.sha256:
                 return
             self._retire(name)

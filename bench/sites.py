@@ -42,7 +42,9 @@ def running(command: list[str | Path], port: int) -> Iterator[None]:
     """A server, from when it listens until the block ends."""
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
-            for _ in range(600):
+            while True:
+                if server.poll() is not None:
+                    raise RuntimeError(f"{command[0]} did not start")
                 with socket.socket() as probe:
                     if probe.connect_ex(("127.0.0.1", port)) == 0:
                         break
@@ -55,11 +57,11 @@ def running(command: list[str | Path], port: int) -> Iterator[None]:
 def _generated(digits: int, fan: int) -> str:
     """A tree of pages: /p/1.html links to /p/10.html, /p/11.html and so on."""
     menu = '<a href="/">Home</a>' + "".join(f'<a href="/p/{n}.html">Part</a>' for n in range(fan))
-    children = "".join(f'<a href="/p/${{1}}{n}.html">Page {n}</a>' for n in range(fan))
+    children = "".join(f'<a href="/p/${{n}}{n}.html">Page {n}</a>' for n in range(fan))
     return f"""
         location = / {{ return 200 '{menu}'; }}
-        location ~ "^/p/(\\d{{1,{max(digits - 1, 1)}}})\\.html" {{
-            return 200 '<h1>$1</h1>{menu}{children * (digits > 1)}{_FILLER}';
+        location ~ "^/p/(?<n>\\d{{1,{max(digits - 1, 1)}}})\\.html" {{
+            return 200 '<h1>$n</h1>{menu}{children * (digits > 1)}{_FILLER}';
         }}
         location /p/ {{ return 200 '<h1>$uri</h1>{menu}{_FILLER}'; }}"""
 

@@ -158,7 +158,7 @@ def places(tag: str, attributes: Mapping[str, str]) -> Mapping[str, Place]:
     """The attributes that can hold links on this element, but for those of ANY_ELEMENT."""
     if tag == "link":
         rel = attributes.get("rel", "").lower()
-        if _NO_LINK_RELS.search(rel):
+        if not rel or _NO_LINK_RELS.search(rel):
             return {}
         if "stylesheet" in rel or attributes.get("as") == "style":
             return {"href": _EMBED}

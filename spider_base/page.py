@@ -14,7 +14,7 @@ from w3lib.encoding import html_to_unicode
 
 from spider_base.http.client import Request, Response
 from spider_base.tree import Element, parse_html, selector
-from spider_base.urls import resolve, resolve_header, resolver
+from spider_base.urls import resolve, resolve_header
 from spider_base.values import Kind, Link, Outcome, Result, Role, Task
 
 REDIRECTS = {300, 301, 302, 303, 307, 308}
@@ -52,6 +52,7 @@ class Page:
     elapsed: float = 0
     fetched_at: float = field(default_factory=time.time)
     location: str | None = None  # Where a redirect leads.
+    path: str | None = None  # Its file in the output folder, once it is saved.
     previous: Result | None = field(default=None, repr=False)  # As last saved.
     not_modified: bool = False  # The server said 304, and the body is the saved one.
     notes: dict[str, Any] = field(default_factory=dict, repr=False)  # JSON, kept with the result.
@@ -144,7 +145,7 @@ class Page:
 
     def follow(self, url: str, text: str = "", *, asset: bool = False) -> None:
         """Add a link, which may be relative. It passes `on_link` and the scope like any other."""
-        if whole := resolver(self.base)(url):
+        if whole := resolve(url, self.base):
             self.followed.append(Link(whole, text, Kind.EMBED if asset else Kind.PAGE))
 
     def reject(self, reason: str, outcome: Outcome = Outcome.SKIPPED) -> None:

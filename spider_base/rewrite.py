@@ -15,7 +15,7 @@ from w3lib.encoding import html_body_declared_encoding
 
 from spider_base import markup
 from spider_base.page import Format, decode
-from spider_base.urls import resolve, resolver
+from spider_base.urls import resolve, resolve_all
 
 Local = Callable[[str], str | None]  # A URL -> the relative path of its file, if it is saved.
 
@@ -91,7 +91,6 @@ class _Editor:
         self._url, self._encoding, self._query_encoding = url, encoding, query_encoding
         self._local = local
         self._base = url
-        self._resolve = resolver(url, query_encoding)
         self._tags: dict[tuple[str, str], str] = {}
 
     def html(self, source: str) -> str:
@@ -102,13 +101,15 @@ class _Editor:
     def css(self, source: str) -> str:
         return self._splice(source, markup.css, decoded=False)
 
+    def _resolve(self, href: str) -> str:
+        return resolve_all([href], self._base, self._query_encoding)[0]
+
     def _find_base(self, source: str) -> None:
         for token in _TOKEN.finditer(source):
             if (token["tag"] or "").lower() == "base":
                 attributes = self._attributes(token["inside"])
                 if "href" in attributes:
                     self._base = resolve(self._text(attributes["href"]), self._url) or self._url
-                    self._resolve = resolver(self._base, self._query_encoding)
                     return
 
     def _token(self, token: re.Match[str]) -> str:
@@ -196,7 +197,7 @@ class _Editor:
         if (not address and self._base == self._url) or address[:5] == "data:":
             return None
         url = self._resolve(address) if address else self._base
-        if url is None:
+        if not url:
             return None
         if not fragment.isascii():
             fragment = quote(fragment, safe=string.punctuation)

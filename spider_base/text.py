@@ -28,7 +28,7 @@ def read_lines(path: Path) -> list[str]:
 
 def printable(text: str) -> str:
     """One line that cannot steer a terminal."""
-    return _UNPRINTABLE.sub("\ufffd", text.replace("\n", " "))
+    return text if text.isprintable() else _UNPRINTABLE.sub("\ufffd", text.replace("\n", " "))
 
 
 def spreadsheet_cell(text: str) -> str:

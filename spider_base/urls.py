@@ -1,13 +1,14 @@
 """URLs as browsers read them. A URL's identity is its WHATWG form less fragment and user name."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Collection
 from functools import lru_cache
 from urllib.parse import quote
 
 from upa_url import URL
 
 _OWN_NAME = "~own-name~"
+_MOST_CACHED = 4000
 _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 
 
@@ -25,21 +26,31 @@ def resolve(href: str, base: str | None = None) -> str | None:
     return whole.partition("#")[0]
 
 
-_resolve_cached = lru_cache(maxsize=50_000)(resolve)
+class _Folder(dict[str, str]):
+    """href -> URL, for all pages of one folder. _OWN_NAME stands in for each page's name."""
+
+    def __init__(self, folder: str) -> None:
+        self._stand_in = folder + _OWN_NAME
+
+    def __missing__(self, href: str) -> str:
+        url = resolve(href, self._stand_in) or ""
+        if len(self) < _MOST_CACHED and len(href) < 500:
+            self[href] = url
+        return url
 
 
-def resolver(base: str, encoding: str = "utf-8") -> Callable[[str], str | None]:
-    """`resolve` for the links of one page. The pages of a folder share a cache."""
-    stand_in = folder_of(base) + _OWN_NAME
-    legacy = not encoding.startswith("utf")
+_folder = lru_cache(maxsize=32)(_Folder)
 
-    def resolve_link(href: str) -> str | None:
-        if legacy and "?" in href:
-            href = _encode_query(href, encoding)
-        url = _resolve_cached(href, stand_in)
-        return resolve(href, base) if url and _OWN_NAME in url else url
 
-    return resolve_link
+def resolve_all(hrefs: Collection[str], base: str, encoding: str = "utf-8") -> list[str]:
+    """`resolve` for the links of one page, with "" for None."""
+    if not encoding.startswith("utf"):
+        hrefs = [_encode_query(href, encoding) if "?" in href else href for href in hrefs]
+    urls = list(map(_folder(folder_of(base)).__getitem__, hrefs))
+    if _OWN_NAME not in "".join(urls):
+        return urls
+    pairs = zip(hrefs, urls, strict=True)
+    return [resolve(href, base) or "" if _OWN_NAME in url else url for href, url in pairs]
 
 
 def _encode_query(href: str, encoding: str) -> str:

@@ -6,9 +6,16 @@ dataclass or an `IntFlag` costs several times as much.
 
 import dataclasses
 import json
-import zlib
+import sys
 from enum import StrEnum
 from typing import Any, Final, NamedTuple, Self
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_packer = zstd.ZstdCompressor(1)  # Thread-safe, as long as each call ends its frame.
 
 
 class Outcome(StrEnum):
@@ -102,15 +109,25 @@ class Links(NamedTuple):
     edited: bool = False  # Plug-ins had a say, so the same body may give other links next time.
 
     def pack(self) -> bytes:
+        """Zstandard over NUL-separated parts: JSON for the rest, then kind, URLs, texts, kind...
+
+        URLs and texts are joined by line feeds, which neither can hold. All JSON takes 7x as long.
+        """
         if not self.found:
             return b""
-        # A small window and hash table: setting up zlib's default ones costs more than the work.
-        packer = zlib.compressobj(1, wbits=12, memLevel=4)
-        return packer.compress(json.dumps(self).encode()) + packer.flush()
+        parts = [json.dumps(self[1:]) if self.edited else ""]
+        for kind, texts in self.found.items():
+            parts += kind, "\n".join(texts), "\n".join(texts.values())
+        return _packer.compress("\0".join(parts).encode(errors="replace"), _packer.FLUSH_FRAME)
 
     @staticmethod
     def unpack(packed: bytes) -> "Links":
-        return Links(*json.loads(zlib.decompress(packed))) if packed else Links({}, {})
+        rest, *parts = zstd.decompress(packed).decode().split("\0") if packed else [""]
+        found = {
+            kind: dict(zip(urls.split("\n"), texts.split("\n"), strict=True))
+            for kind, urls, texts in zip(parts[::3], parts[1::3], parts[2::3], strict=True)
+        }
+        return Links(found, *json.loads(rest)) if rest else Links(found, {})
 
     def union(self, other: "Links") -> "Links":
         kinds = self.found | other.found

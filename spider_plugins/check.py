@@ -12,7 +12,7 @@ from spider_base.ledger import Ledger
 from spider_base.page import Page
 from spider_base.summary import Summary
 from spider_base.text import counted
-from spider_base.urls import resolver
+from spider_base.urls import resolve_all
 from spider_base.values import BrokenLink, Outcome, Tier
 from spider_base.verdicts import end_of, is_guess
 from spider_plugins import Options, soft_404
@@ -96,17 +96,19 @@ def _anchors(page: Page) -> list[str]:
 
 def _fragment_links(page: Page, own: list[str]) -> dict[str, dict[str, str]]:
     """URL -> fragment -> link text, for fragments that this page cannot vouch for itself."""
-    resolve, mine = resolver(page.base, page.encoding), set(own) if page.base == page.url else ()
-    seen: set[str] = set()
-    links: dict[str, dict[str, str]] = {}
+    base = page.base
+    mine = set(own) if base == page.url else ()
+    texts: dict[str, dict[str, str]] = {}
     for anchor in page.tree.iter("a", "area"):
-        href = anchor.get("href")
-        if not href or "#" not in href or href in seen:
-            continue
-        seen.add(href)
-        address, _, fragment = href.strip().partition("#")
-        if (address or fragment not in mine) and (url := resolve(address)):
-            links.setdefault(url, {})[fragment] = link_text(anchor)
+        address, _, fragment = anchor.get("href", "").partition("#")
+        if fragment and (address or fragment not in mine):
+            fragments = texts.setdefault(address, {})
+            if fragment not in fragments:
+                fragments[fragment] = link_text(anchor)
+    links: dict[str, dict[str, str]] = {}
+    for url, fragments in zip(resolve_all(texts, base, page.encoding), texts.values(), strict=True):
+        if url:
+            links.setdefault(url, {}).update(fragments)
     return links
 
 
@@ -121,7 +123,7 @@ def _missing_anchors(ledger: Ledger) -> Iterator[BrokenLink]:
         for url, fragments in source.notes.get("_fragments", {}).items():
             anchors = anchors_of(url)
             for fragment in () if anchors is None else fragments.keys() - anchors:
-                name = fragment.partition(":~:")[0]
+                name = fragment.partition(":~:")[0].rstrip()
                 if not _NOT_AN_ANCHOR.match(name) and not {name, unquote(name)} & (
                     anchors or set()
                 ):

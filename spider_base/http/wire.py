@@ -10,12 +10,14 @@ import io
 import re
 import socket
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import urllib3
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from spider_base.errors import PageError
+from spider_base.gate import Waiting
 from spider_base.values import Outcome
 
 if TYPE_CHECKING:
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 TARGET = ":target"  # Carries the request target past urllib3's quoting, among the headers.
 MAX_HEAD_SIZE = 256 * 1024
 LEAST_RATE = 1024  # Bytes a second, over three timeouts.
+_MOMENT = 0.001
 _STATUS_LINE = re.compile(rb"\s*HTTP/1\.(\d) +([1-9]\d\d)\b[ \t]*([^\r\n]*)")
 _HEAD_END = re.compile(rb"\n\r?\n")
 _FIELD = re.compile(r"\n([\w!#$%&'*+.^`|~-]+)[ \t]*:[ \t]*([^\r\n]*)", re.ASCII)
@@ -34,15 +37,45 @@ class StaleConnectionError(Exception):
     """The server closed a kept-alive connection as it was used again."""
 
 
+class _Fields(urllib3.HTTPHeaderDict):
+    """urllib3's headers, without an exception for each name that is missing."""
+
+    def __init__(self, head: str = "") -> None:
+        self._container = fields = {}
+        if "\n " in head or "\n\t" in head:
+            head = _FOLD.sub(" ", head)
+        for name, value in _FIELD.findall(head):
+            fields.setdefault(name.lower(), [name]).append(value.rstrip(" \t"))
+
+    def get(self, key: str, default: Any = None) -> Any:
+        found = self._container.get(key.lower())
+        return ", ".join(found[1:]) if found else default
+
+
 class _Reader(io.RawIOBase):
     """A socket that refuses to drip, or to run on for ever without giving any content."""
 
     def __init__(self, sock: socket.socket, timeout: float, most: int) -> None:
-        self._receive, self._window, self._left = sock.recv_into, 3 * timeout, most
-        self._since, self._count = time.monotonic(), 0
+        self._sock, self._timeout, self._left = sock, timeout, most
+        self._since, self._count, self._first = time.monotonic(), 0, True
 
     def readable(self) -> bool:
         return True
+
+    def _receive(self, buffer: Any) -> int:
+        """On a quick host the timeout is a mere moment, which tells the gate of real waits only."""
+        sock, first = self._sock, self._first
+        self._first = False
+        if sock.gettimeout() == _MOMENT:
+            with suppress(TimeoutError):
+                return sock.recv_into(buffer)
+            sock.settimeout(self._timeout)
+            first = False
+        with Waiting():
+            count = sock.recv_into(buffer)
+        if first and time.monotonic() - self._since < 5 * _MOMENT:
+            sock.settimeout(_MOMENT)
+        return count
 
     def readinto(self, buffer: Any) -> int:
         count = self._receive(buffer)
@@ -50,7 +83,7 @@ class _Reader(io.RawIOBase):
         self._left -= count
         if self._left < 0:
             raise PageError("larger than max_file_size", Outcome.SKIPPED)
-        if count and (spent := time.monotonic() - self._since) > self._window:
+        if count and (spent := time.monotonic() - self._since) > 3 * self._timeout:
             if self._count < spent * LEAST_RATE:
                 raise PageError("too slow: under 1 KB/s", passing=True)
             self._since, self._count = time.monotonic(), 0
@@ -76,9 +109,7 @@ class _Message(http.client.HTTPResponse):
                 raise PageError("the answer is not HTTP")
             self.version, self.status = 10 + int(line[1]), int(line[2])
             self.reason = line[3].decode("latin-1")
-        self.fields = fields = urllib3.HTTPHeaderDict()
-        for name, value in _FIELD.findall(_FOLD.sub(" ", head.decode("latin-1"))):
-            fields.add(name, value.rstrip(" \t"))
+        self.fields = fields = _Fields(head.decode("latin-1"))
 
         empty = self.status in (204, 304) or self._method == "HEAD"
         self.chunked = not empty and "chunked" in fields.get("transfer-encoding", "").lower()
@@ -125,8 +156,12 @@ class _Wire(HTTPConnection):
         self.adapter = adapter
         self._used = False
 
-    def _new_conn(self) -> socket.socket:
+    def connect(self) -> None:
         self._used = False
+        with Waiting():
+            super().connect()
+
+    def _new_conn(self) -> socket.socket:
         return self.adapter.connect(self, self._dns_host, self.port, is_proxy=bool(self.proxy))
 
     def request(  # type: ignore[override]
@@ -140,7 +175,10 @@ class _Wire(HTTPConnection):
         if self.sock is None:
             self.connect()
         self._method = method
-        self.sock.sendall(head.encode(errors="surrogateescape") + b"\r\n\r\n" + (body or b""))
+        data = head.encode(errors="surrogateescape") + b"\r\n\r\n" + (body or b"")
+        if len(data) > 4096:  # More than a socket is sure to take at once.
+            self.sock.settimeout(self.adapter.timeout)
+        self.sock.sendall(data)
 
     def getresponse(self) -> urllib3.HTTPResponse:  # type: ignore[override]
         sent, message = time.monotonic(), _Message(self, self._method)
