@@ -62,9 +62,7 @@ class Crawl(Hooks):
         self.stop_requested = False
         self.secrets = config.secrets()
         self.failure: BaseException | None = None
-        self.client = Client(
-            config.seeds.urls, config.user_agent, config.crawl_timeout, config.max_file_size
-        )
+        self.client = Client(config.seeds.urls, config.user_agent, config.crawl_timeout)
 
     def add_store(self, store: Store) -> None:
         if not callable(getattr(store, "save", None)):
@@ -89,6 +87,12 @@ class Crawl(Hooks):
             except Exception as error:
                 failure = self.blame(url, error)
         return failure
+
+    def report(self, result: Result) -> None:
+        try:
+            self.call("result", result.url, result)
+        except PageError as error:  # Too late to fail the page.
+            self.blame(result.url, error)
 
     def blame(self, where: str, error: Exception) -> PageError:
         self.summary.plugin_errors += 1

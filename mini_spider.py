@@ -13,7 +13,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -71,7 +71,7 @@ class Spider(Crawl):
             seeds = load_config(None, seeds, settings, sections, needs_folder=False)
         super().__init__(seeds)
         self._turns: queue.Queue[Turn | None] = queue.Queue()
-        self._used = False
+        self._used = self.crawling = False
         spider_plugins.set_up(self)
 
     @classmethod
@@ -132,7 +132,7 @@ class Spider(Crawl):
             self.ledger,
             flush_stores=lambda: self.stores.call("flush"),
             start=self._turns.put,
-            report=lambda result: self.call("result", result.url, result),
+            report=self.report,
         )
         shape = " ".join([config.shape(), *(type(store).__name__ for store in self.stores)])
         resume = not config.fresh and (self.resumes or shared)
@@ -145,7 +145,7 @@ class Spider(Crawl):
             raise CrawlError(failure.reason)
 
     def _crawl(self, deadline: float) -> None:
-        table, summary = self.table, self.summary
+        table, summary, self.crawling = self.table, self.summary, True
         threads = [CrawlThread(self, self._turns) for _ in range(self.config.thread_count)]
         for thread in threads:
             thread.start()
@@ -210,7 +210,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         config, quiet = command_line.read(arguments)
         spider = Spider(config)
         show_summary = terminal.attach(spider, quiet=quiet)
-        _stop_on_signals(spider.stop, signals)
+        _stop_on_signals(spider, signals)
         gc.freeze()  # What the imports made need not be looked at in every collection.
         gc.set_threshold(10_000)
         show_summary(spider.run())
@@ -218,16 +218,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"mini_spider: {printable(str(error))}", file=sys.stderr)
         return 2 if isinstance(error, ConfigError) else 3
     except KeyboardInterrupt:
-        return 130
+        signals.append(signal.SIGINT)
     return 128 + signals[0] if signals else spider.summary.status
 
 
-def _stop_on_signals(stop: Callable[[], None], signals: list[int]) -> None:
+def _stop_on_signals(spider: Spider, signals: list[int]) -> None:
     def handle(number: int, _: object) -> None:
-        if signals:  # The second is obeyed at once. A crawl survives being killed.
-            os._exit(128 + number)
         signals.append(number)
-        stop()
+        if len(signals) > 1:  # The second is obeyed at once: a crawl survives being killed.
+            if hasattr(spider, "folder"):
+                spider.folder.close()
+            os._exit(128 + number)
+        spider.stop()
+        if not spider.crawling:  # A login or a long seed list would keep the user waiting.
+            raise KeyboardInterrupt
 
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, handle)

@@ -32,7 +32,9 @@ _LOOKS_LIKE_HTML = re.compile(
     rb"(?i)<(!doctype html|html|head|body|title|meta|link|script|style"
     rb"|div|table|img|h1|br|[abp])[\s>]"
 )
-_SITEMAP_ROOT = re.compile(rb"(?s)\W*?(<[?!][^>]*>[\s\]>]*)*<(\w+:)?(urlset|sitemapindex)[\s>]")
+_SITEMAP_ROOT = re.compile(
+    rb"(?s)[^<\w]*(?:<!--.*?-->|<[?!][^>]*>|[\s\]>])*+<(\w+:)?(urlset|sitemapindex)[\s>]"
+)
 _URL_LIST = re.compile(rb"(\xef\xbb\xbf)?\s*https?://\S+\s*([\r\n]|$)")
 _BARE_AMPERSAND = re.compile(rb"(?s)(<!\[CDATA\[.*?(?:]]>|\Z))|&(?!(?:amp|lt|gt|quot|apos|#\w+);)")
 _TAGS = [tag for tag in markup.ELEMENTS if tag != "a"] + ["style"]
@@ -128,7 +130,9 @@ def _read_html(root: Element, text: str, hrefs: Hrefs) -> list[str]:
         else:
             pages[href] = link_text(anchor)
 
-    for element in root.iter(*(_TAGS if "ackground" in text or "ACKGROUND" in text else _USUAL_TAGS)):
+    for element in root.iter(
+        *(_TAGS if "ackground" in text or "ACKGROUND" in text else _USUAL_TAGS)
+    ):
         tag = str(element.tag)
         if element in inert:
             continue

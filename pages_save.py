@@ -66,8 +66,9 @@ class Stores:
                 except (PageError, CrawlError):
                     raise
                 except Exception as error:
-                    cause = f"{type(store).__name__} cannot save: {describe(error)}"
-                    raise CrawlError(cause) from error
+                    if isinstance(store, FileStore):
+                        raise
+                    raise CrawlError(f"{type(store).__name__} failed: {describe(error)}") from error
 
 
 class FileStore:

@@ -31,13 +31,14 @@ from spider_base.values import (
     Turn,
 )
 
+FIRST_BACK_OFF = 0.5
 MAX_RETRY_AFTER = 120
 MAX_REMEMBERED = 100_000
 _FAR = (math.inf, 0, 0)
 
 
 def back_off(failures: int) -> float:
-    return min(0.5 * 2.0 ** (failures - 1), 30)
+    return min(FIRST_BACK_OFF * 2.0 ** (failures - 1), 30)
 
 
 class UrlTable:
@@ -231,8 +232,10 @@ class UrlTable:
         while not self._paused and self._running < self._config.thread_count and len(refused) < 500:
             turn = self._frontier.claim(self._held)
             if turn is None:
-                self._offer_stale()
-                break
+                if not self._frontier.stale():
+                    break
+                self._offer_stale()  # A worker died before it had done this.
+                continue
             task = turn.task
             if robots_url := self._robots.next_url(task.url):
                 self._held.add(host_of(task.url))

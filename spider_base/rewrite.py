@@ -29,7 +29,7 @@ _RAW_TEXT = "script|style|textarea|title|xmp|iframe|noembed|noframes"
 _COMMENT = r"<!--(?:-?>|.*?(?:--!?>|\Z))"
 _RAW_ELEMENT = rf"<(?P<raw>{_RAW_TEXT})(?P<its>(?={_SPACE}/>]){_INSIDE_TAG})(?<!/)>"
 _RAW_ELEMENT += rf"(?P<content>.*?)(?=</(?P=raw){_SPACE}/>]|\Z)"
-_TAG_NAMES = "|".join([*markup.ELEMENTS, "base"])
+_TAG_NAMES = "|".join([*markup.ELEMENTS, "base", "form"])
 # All that cannot hold a link is passed over inside the regular expression, in one step.
 _PLAIN_TAG = (
     rf"<(?!(?:{_TAG_NAMES}|{_RAW_TEXT}){_SPACE}/>])[a-z]"
@@ -143,6 +143,8 @@ class _Editor:
                 text = self._text(raw)
                 if (edited := self._splice(text, place.syntax)) != text:
                     edits[name] = edited
+        if tag == "form" and (action := self._text(attributes.get("action", ""))):
+            edits["action"] = action if action[0] == "#" else self._resolve(action) or action
         if tag == "iframe" and "srcdoc" in attributes:
             inner = _Editor(self._base, "utf-8", self._query_encoding, self._local)
             page = self._text(attributes["srcdoc"]).encode().decode("latin-1")

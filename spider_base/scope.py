@@ -57,11 +57,9 @@ def is_trap(url: str) -> bool:
     if len(url) > MAX_URL_LENGTH or "%" + "25" * MAX_REPEATS in url:  # It holds itself, escaped.
         return True
     path, _, query = target_of(url).partition("?")
-    for parts in (path[1:].split("/"), re.split("[&;?]", query) if query else ()):
-        if (
-            len(parts) - len(set(parts)) >= MAX_REPEATS
-            and max(Counter(parts).values()) > MAX_REPEATS
-        ):
+    for parts in (path.split("/"), re.split("[&;?]", query) if query else ()):
+        repeats = len(parts) - len(set(parts)) >= MAX_REPEATS and Counter(filter(None, parts))
+        if repeats and max(repeats.values()) > MAX_REPEATS:
             return True
     return False
 

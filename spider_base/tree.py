@@ -13,6 +13,10 @@ Element = etree._Element
 _MAX_DEPTH = 1000
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _XPATH = re.compile(r"\s*(\(*\.{0,2}/|\(*@|[a-z-]+\(|(?:[a-z-]+-self|descendant|child)::)")
+_XPATH_WORDS = """and or div mod node text comment processing-instruction last position count id
+    local-name namespace-uri name string concat starts-with contains substring-before
+    substring-after substring string-length normalize-space translate boolean not true false lang
+    number sum floor ceiling round"""
 _parsers = threading.local()  # A parser has a lock, so sharing one would run them in turn.
 
 
@@ -93,6 +97,10 @@ def selector(text: str) -> Callable[[Element], list[str]]:
             path += "" if not part else "/text()" if part[0] else f"/@{part[1]}"
         find = etree.XPath(path, smart_strings=False)
         find(etree.Element("html"))
+        # A function inside a predicate would not be looked up until some page matches.
+        called = set(re.findall(r"([a-z][\w-]*)\s*\(", re.sub("'[^']*'|\"[^\"]*\"", "", path)))
+        if unknown := called - set(_XPATH_WORDS.split()):
+            raise ValueError(f"XPath 1.0 has no function {min(unknown)}()")
     except (SelectorError, etree.XPathError) as error:
         raise ValueError(f"not a CSS selector or XPath ({error})") from None
 

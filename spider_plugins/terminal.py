@@ -93,7 +93,7 @@ def _show_progress(spider: Crawl, stack: ExitStack) -> None:
             return spinner
 
         live = Live(console=Console(stderr=True), get_renderable=render, transient=True)
-        stack.enter_context(live)
+        stack.enter_context(live).console.show_cursor()  # A kill would leave it hidden.
         return
     ended = threading.Event()
 

@@ -18,12 +18,13 @@ from spider_base.values import Outcome, Result, Role
 from spider_base.verdicts import is_guess
 from spider_plugins import Options
 
-# What Chromium sends for a page, an image and a stylesheet.
+# What Chromium 156 sends for a page, an image and a stylesheet.
+_IMAGES = "image/jxl,image/avif,image/webp,image/apng"
 ACCEPT_PAGE = (
-    "text/html,application/xhtml+xml,application/xml;q=0.9,image/avif,image/webp,image/apng,"
+    f"text/html,application/xhtml+xml,application/xml;q=0.9,{_IMAGES},"
     "*/*;q=0.8,application/signed-exchange;v=b3;q=0.7"
 )
-ACCEPT_IMAGE = "image/avif,image/webp,image/apng,image/svg+xml,image/*,*/*;q=0.8"
+ACCEPT_IMAGE = f"{_IMAGES},image/svg+xml,image/*,*/*;q=0.8"
 ACCEPT_STYLE = "text/css,*/*;q=0.1"
 _CACHE_HEADER = re.compile(r"(?i)(.+-)?cache(-status|-lookup|-result|-state)?|cdn-status")
 _HIT = re.compile(r"(?i)(?<![a-z])(hit|refreshhit|stale|updating|revalidated|cached)(?![a-z]|-for)")

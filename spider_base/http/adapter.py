@@ -12,6 +12,7 @@ import weakref
 from collections import OrderedDict
 from contextlib import suppress
 from functools import cache, lru_cache
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 from urllib.request import getproxies
 
@@ -91,9 +92,9 @@ def _tls_context(bundle: str) -> ssl.SSLContext:
 
 
 class Adapter(HTTPAdapter):
-    def __init__(self, guard: Guard, timeout: float, most_bytes: int) -> None:
+    def __init__(self, guard: Guard, timeout: float) -> None:
         super().__init__(pool_connections=1024, pool_maxsize=1)
-        self.timeout, self.most_bytes = timeout, most_bytes
+        self.timeout = timeout
         self.idle = _Idle()
         self.local_ports: dict[str, int] = {}  # Hosts that are served from a folder.
         self.aborted = False
@@ -182,8 +183,4 @@ class Adapter(HTTPAdapter):
 
     def build_response(self, req: PreparedRequest, resp: Any) -> Any:
         """Keep urllib3's response: requests' own copies the headers and builds a cookie jar."""
-        return _Answer(resp)
-
-
-class _Answer(NamedTuple):
-    raw: Any
+        return SimpleNamespace(request=req, raw=resp, status_code=resp.status)

@@ -23,13 +23,12 @@ from spider_base.errors import PageError
 from spider_base.http.adapter import Adapter
 from spider_base.http.cookies import Cookies
 from spider_base.http.guard import Guard
-from spider_base.http.wire import TARGET, StaleConnectionError
+from spider_base.http.wire import CHUNK, TARGET, StaleConnectionError
 from spider_base.text import describe
 from spider_base.urls import host_of, netloc_of, origin_of, resolve, target_of, twins_of
 from spider_base.values import Task
 
 ACCEPT_ENCODING = "gzip, deflate, br, zstd"
-_CHUNK = 1024 * 1024
 
 
 @dataclass(slots=True)
@@ -62,10 +61,12 @@ class Response:
         """The body, with its content coding removed."""
         raw = self._raw
         try:
-            while chunk := raw.read(_CHUNK, decode_content=True):
+            while chunk := raw.read(CHUNK, decode_content=True):
                 yield chunk
                 if raw.length_remaining == 0 and raw._decoder is None:
                     break
+                if hasattr(raw, "gave_content"):
+                    raw.gave_content()
         except Exception as error:
             raise _explain(error, answered=True) from None
         if self._adapter.aborted or (raw.tell() and not _is_whole(raw._decoder)):
@@ -106,7 +107,7 @@ def _is_whole(decoder: Any) -> bool:
     stream = decoder._obj
     if hasattr(stream, "is_finished"):
         return bool(stream.is_finished())
-    if not stream.eof and getattr(decoder, "_state", 0):  # After a whole gzip member:
+    if not stream.eof and vars(decoder).get("_state"):  # After a whole gzip member:
         try:
             stream.decompress(b"\0")
         except zlib.error as error:  # stray bytes are harmless, and a cut member is not.
@@ -154,12 +155,10 @@ def status_text(status: int) -> str:
 class Client:
     """Shared by all threads."""
 
-    def __init__(
-        self, seeds: Iterable[str], user_agent: str, timeout: float, most_bytes: int
-    ) -> None:
+    def __init__(self, seeds: Iterable[str], user_agent: str, timeout: float) -> None:
         origins = {origin_of(url) + "/" for url in seeds}
         self.cookies: Cookies | None = Cookies()
-        self.adapter = Adapter(Guard(map(host_of, origins)), timeout, most_bytes + 4 * _CHUNK)
+        self.adapter = Adapter(Guard(map(host_of, origins)), timeout)
         self.seed_headers: Mapping[str, str] = {}
         self._seed_origins = origins
         self._user_agent = user_agent

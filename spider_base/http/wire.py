@@ -18,7 +18,6 @@ from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from spider_base.errors import PageError
 from spider_base.gate import Waiting
-from spider_base.values import Outcome
 
 if TYPE_CHECKING:
     from spider_base.http.adapter import Adapter
@@ -26,6 +25,8 @@ if TYPE_CHECKING:
 TARGET = ":target"  # Carries the request target past urllib3's quoting, among the headers.
 MAX_HEAD_SIZE = 256 * 1024
 LEAST_RATE = 1024  # Bytes a second, over three timeouts.
+CHUNK = 1024 * 1024
+_MOST_FOR_A_CHUNK = 8 * CHUNK
 _MOMENT = 0.001
 _STATUS_LINE = re.compile(rb"\s*HTTP/1\.(\d) +([1-9]\d\d)\b[ \t]*([^\r\n]*)")
 _HEAD_END = re.compile(rb"\n\r?\n")
@@ -55,9 +56,12 @@ class _Fields(urllib3.HTTPHeaderDict):
 class _Reader(io.RawIOBase):
     """A socket that refuses to drip, or to run on for ever without giving any content."""
 
-    def __init__(self, sock: socket.socket, timeout: float, most: int) -> None:
-        self._sock, self._timeout, self._left = sock, timeout, most
+    def __init__(self, sock: socket.socket, timeout: float) -> None:
+        self._sock, self._timeout, self._left = sock, timeout, _MOST_FOR_A_CHUNK
         self._since, self._count, self._first = time.monotonic(), 0, True
+
+    def gave_content(self) -> None:
+        self._left = _MOST_FOR_A_CHUNK
 
     def readable(self) -> bool:
         return True
@@ -82,7 +86,7 @@ class _Reader(io.RawIOBase):
         self._count += count
         self._left -= count
         if self._left < 0:
-            raise PageError("larger than max_file_size", Outcome.SKIPPED)
+            raise PageError("the answer runs on without any content")
         if count and (spent := time.monotonic() - self._since) > 3 * self._timeout:
             if self._count < spent * LEAST_RATE:
                 raise PageError("too slow: under 1 KB/s", passing=True)
@@ -94,9 +98,8 @@ class _Message(http.client.HTTPResponse):
     """Reads the head itself, and leaves the body's framing to http.client."""
 
     def __init__(self, connection: "_Wire", method: str) -> None:
-        adapter = connection.adapter
-        reader = _Reader(connection.sock, adapter.timeout, adapter.most_bytes)
-        self.fp = io.BufferedReader(reader, 64 * 1024)
+        self.reader = _Reader(connection.sock, connection.adapter.timeout)
+        self.fp = io.BufferedReader(self.reader, 64 * 1024)
         self._connection, self._method = connection, method
         self.debuglevel, self.will_close, self.chunk_left = 0, True, None
         self._head_size = 0
@@ -199,7 +202,7 @@ class _Wire(HTTPConnection):
             original_response=message,
             request_method=self._method,
         )
-        response.sent = sent  # type: ignore[attr-defined]
+        vars(response).update(sent=sent, gave_content=message.reader.gave_content)
         return response
 
 

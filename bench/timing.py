@@ -1,0 +1,137 @@
+"""The commands that are compared, and whole-process timing."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from sites import CERTIFICATE, WORK
+
+Command = list[str]
+OUT = WORK / "out"
+_HERE = Path(__file__).resolve().parent
+_ENVIRONMENT = {
+    name: value
+    for name, value in os.environ.items()
+    if not name.lower().endswith("_proxy") and name != "PYTHONDONTWRITEBYTECODE"
+} | {"REQUESTS_CA_BUNDLE": str(CERTIFICATE), "PYTHONPATH": str(_HERE.parent)}
+
+
+def ours(*arguments: str, threads: int = 16) -> Command:
+    usual = "--output-directory . --crawl-interval 0 --external none --offline-copy no"
+    script = str(_HERE.parent / "mini_spider.py")
+    return [sys.executable, script, *usual.split(), "--thread-count", str(threads), *arguments]
+
+
+def _peer(*arguments: object) -> Command:
+    python = WORK / "peers/bin/python"
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", WORK / "peers"], check=True)
+        subprocess.run(
+            [python, "-m", "pip", "install", "-q", "crawlee[parsel]", "scrapy"], check=True
+        )
+    return [str(each) for each in (python, _HERE / "peers.py", *arguments)]
+
+
+def crawlee(url: str, threads: int) -> Command:
+    return _peer("crawlee", threads, 0, url)
+
+
+def scrapy(urls: list[str], threads: int, pause: float = 0) -> Command:
+    return _peer("scrapy", threads, pause, *urls)
+
+
+def wget(url: str) -> Command:
+    options = "-q -r -l inf --compression=gzip"
+    return ["wget", *options.split(), f"--ca-certificate={CERTIFICATE}", url]
+
+
+def wget2(url: str, threads: int) -> Command:
+    options = f"-q -r -l inf --max-threads={threads} --ca-certificate={CERTIFICATE}"
+    return ["wget2", *options.split(), url]
+
+
+def _start(command: Command) -> "subprocess.Popen[bytes]":
+    quiet = subprocess.DEVNULL
+    return subprocess.Popen(command, cwd=OUT, env=_ENVIRONMENT, stdout=quiet, stderr=quiet)
+
+
+def _megabytes(process: "subprocess.Popen[bytes]") -> float:
+    """Wait for it, and give its peak memory."""
+    return os.wait4(process.pid, 0)[2].ru_maxrss / 1024
+
+
+def _clear() -> None:
+    shutil.rmtree(OUT, ignore_errors=True)
+    OUT.mkdir()
+    os.sync()
+
+
+def _pages() -> int:
+    """HTML files on disk or, without any, working HTML pages in our own report."""
+    folder, report = OUT / "pages" if (OUT / "pages").exists() else OUT, OUT / "pages.jsonl"
+    if folder is OUT and report.exists():
+        return report.read_bytes().count(b'"content_type": "text/html')
+    return sum(name.endswith(".html") for *_, names in os.walk(folder) for name in names)
+
+
+@dataclass
+class Bench:
+    urls: Mapping[str, str]
+    runs: int
+
+    def run(self, command: Command, copies: int = 1, *, keep: bool = False) -> tuple[float, float]:
+        """Seconds and megabytes."""
+        if not keep:
+            _clear()
+        began = time.perf_counter()
+        processes = [_start(command) for _ in range(copies)]
+        memory = max(map(_megabytes, processes))
+        return time.perf_counter() - began, memory
+
+    def compare(
+        self,
+        commands: Mapping[str, Command],
+        *,
+        runs: int = 0,
+        keep: Collection[str] = (),
+        copies: Mapping[str, int] | None = None,
+        before: Callable[[], object] = list,
+    ) -> None:
+        """Run the commands in turn, several times. Print medians, and ratios to the first."""
+        found: dict[str, list[tuple[float, ...]]] = {name: [] for name in commands}
+        for _ in range(runs or self.runs):
+            for name, command in commands.items():
+                before()
+                figures = self.run(command, (copies or {}).get(name, 1), keep=name in keep)
+                found[name].append((*figures, _pages()))
+        first = None
+        for name, results in found.items():
+            seconds, memory, pages = map(statistics.median, zip(*results, strict=True))
+            first = first or seconds
+            print(
+                f"  {name:28} {seconds:7.2f} s {seconds / first:6.2f}x {memory:5.0f} MB {pages:9,.0f} pages",
+                flush=True,
+            )
+
+    def kill_and_resume(self, command: Command, last_page: str) -> None:
+        _clear()
+        began, process = time.perf_counter(), _start(command)
+        while not any((host / last_page).exists() for host in OUT.glob("pages/*")):
+            time.sleep(1)
+        process.kill()
+        memory, log = _megabytes(process), OUT / "spider.log"
+        resumed, logged, process = time.perf_counter(), log.stat().st_size, _start(command)
+        while log.stat().st_size == logged:  # Its first line comes just before the first request.
+            time.sleep(0.05)
+        ready = time.perf_counter() - resumed
+        memory, seconds = max(memory, _megabytes(process)), time.perf_counter() - began
+        folder = next(OUT.glob("pages/*")) / Path(last_page).parent
+        reports = time.time() - folder.stat().st_mtime
+        print(f"  {_pages():,} pages in {seconds:.0f} s and {memory:.0f} MB")
+        print(f"  resumed after {ready:.1f} s; {reports:.0f} s from the last page to the exit")

@@ -1,0 +1,96 @@
+import itertools
+import threading
+from pathlib import Path
+from urllib.parse import parse_qs
+
+import pytest
+
+from loopback import answer, links, moved
+from mini_spider import ConfigError, CrawlError
+
+FORM = """<form action=/find><input name=q></form>
+<form method=POST action=/login><input type=hidden name=csrf value=t0k><input name=user>
+<input type=password name=pass><input type=checkbox name=off><select name=s><option>1</select>
+<button name=go value=in></button><button name=cancel></button></form>"""
+EXPECTED = {"csrf": ["t0k"], "user": ["me"], "pass": ["s3cret"], "s": ["1"], "go": ["in"]}
+
+
+def members(site, locked_out, lifetime=999):
+    """A site whose sessions end after `lifetime` pages."""
+    left, numbers, lock = {}, itertools.count(), threading.Lock()
+
+    def login(visit):
+        if parse_qs(visit.data.decode()) != EXPECTED:
+            return FORM
+        left[cookie := f"id={next(numbers)}"] = lifetime
+        return moved("/welcome", 303, Set_Cookie=cookie)
+
+    def page(visit):
+        with lock:
+            left[cookie] = left.get(cookie := visit.headers["Cookie"], 0) - 1
+            if left[cookie] < 0:
+                return locked_out
+        return f"members {visit.target}" + links(*range(30), "/logout", "/admin")
+
+    return site({"/login": login, "/welcome": "hello", "/admin": answer(status=403), "*": page})
+
+
+def login(s, password="s3cret"):
+    return {"login": {"url": s.url + "login", "field.user": "me", "field.pass": password}}
+
+
+@pytest.mark.parametrize("locked_out", [moved("/login?next=x"), FORM, answer(status=401)])
+@pytest.mark.parametrize("threads", [1, 4])
+def test_an_expired_session_is_renewed_and_no_login_page_is_saved(
+    site, crawl, output, locked_out, threads
+):
+    s = members(site, locked_out, lifetime=7)
+    crawl(s.url, sections=login(s), thread_count=threads)
+    assert [body[:7] for body in output.bodies()] == [b"members"] * 31
+    assert output.broken[0][0] == s.url + "admin"
+    assert "/logout" not in s.asked
+    assert not any(b"s3cret" in data for data in output.files("").values())
+
+
+def test_a_wrong_password_stops_before_any_page(site, crawl):
+    s = members(site, FORM)
+    with pytest.raises(CrawlError, match="login failed: the site asks for the password again"):
+        crawl(s.url, sections=login(s, "wrong"))
+    assert s.asked == ["/login", "/login"]
+
+
+def test_a_misnamed_field_is_told_with_the_real_names(site, crawl):
+    s = members(site, FORM)
+    with pytest.raises(CrawlError, match=r"no form .* has name; its fields are: q, csrf, user"):
+        crawl(s.url, sections={"login": {"url": s.url + "login", "field.name": "me"}})
+
+
+def test_a_browsers_cookie_file_is_read(site, crawl):
+    s = site({"/": "x"})
+    lines = [
+        f"#HttpOnly_{s.host}\tFALSE\t/\tFALSE\t0\ta\t1",
+        f"{s.host}\tFALSE\t/\tFALSE\t5\told\t2",
+    ]
+    Path("jar").write_text(
+        "\r\n".join([*lines, "", ".b.test\tTRUE\t/\tFALSE\t0\tother\t3"]), "utf-16"
+    )
+    crawl(s.url, cookies_file="jar")
+    assert s.visits[-1].headers["Cookie"] == "a=1"
+    Path("jar").write_text('# title\n[{"name": "a"}]')
+    with pytest.raises(ConfigError, match="jar, line 2"):
+        crawl(s.url, cookies_file="jar")
+
+
+@pytest.mark.parametrize("method", ["get", "post"])
+def test_each_search_result_is_saved_and_crawled(site, crawl, output, method):
+    def find(visit):
+        query = parse_qs(visit.data.decode() or visit.target.partition("?")[2], encoding="gbk")
+        return links(f"/item/{query['q'][0]}-{query['in'][0]}") if "q" in query else "an item"
+
+    form = (
+        f"<table><form method={method} action=/find><tr><td><input name=q><input name=in value=all>"
+    )
+    s = site({"/": answer(form, kind="text/html; charset=gbk"), "*": find})
+    crawl(s.url, sections={"form:shop": {"url": s.url, "field.q": "red\n茶"}})
+    assert sorted(t for t in s.asked if "item" in t) == ["/item/%E8%8C%B6-all", "/item/red-all"]
+    assert len(output.bodies()) == 5

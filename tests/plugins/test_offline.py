@@ -1,0 +1,73 @@
+from pathlib import Path
+
+from loopback import answer, links, moved, tagged
+
+
+def test_chromium_browses_the_copy_of_the_example_site(crawl, output, browser):
+    crawl(Path(__file__).parents[2] / "examples/site")
+    page, requested, failed = browser.new_page(), [], []
+    page.on("request", lambda request: requested.append(request.url))
+    page.on("requestfailed", lambda request: failed.append(request.url))
+    page.goto((output.path / "offline/index.html").as_uri())
+    page.wait_for_selector(".cards")
+    for label, title in (
+        ("中文", "一片叶子，多种茶"),
+        ("Brewing", "Brewing"),
+        ("Green", "Green tea"),
+    ):
+        page.wait_for_load_state()
+        page.click(f"nav >> text={label}")
+        page.wait_for_load_state()
+        assert page.title() == title
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
+    assert page.evaluate("getComputedStyle(document.body).fontSize") == "18px"
+    assert page.get_attribute("text=white tea", "href") == "http://site.localhost/teas/white.html"
+    page.close()
+    assert failed == []
+    assert all(url.startswith("file:") for url in requested)
+
+
+def home(output):
+    return next(body for body in output.bodies("offline") if body.startswith(b"home")).decode()
+
+
+def test_links_lead_through_redirects_to_the_saved_files(site, crawl, output):
+    s = site(
+        {
+            "/": "home<a href='/old#x'><a href='/d/a b.html'>",
+            "/old": moved("/d/a b.html"),
+            "*": "leaf",
+        }
+    )
+    crawl(s.url)
+    assert home(output) == "home<a href='d/a%20b.html#x'><a href='d/a%20b.html'>"
+
+
+def test_assets_share_their_disk_and_a_refresh_rewrites_only_what_it_must(site, crawl, output):
+    def inodes():
+        return {path.name: path.stat().st_ino for path in output.path.glob("offline/*/*")}
+
+    s = site({
+        "/": tagged("home" + links("a.html", "b.html") + "<img src=i.png>"),
+        "/a.html": tagged(links("/")),
+        "/i.png": tagged("one", "image/png"),
+    })  # fmt: skip
+    crawl(s.url)
+    before = inodes()
+    assert before["i.png"] == next(output.path.glob("pages/*/i.png")).stat().st_ino
+    s.routes |= {"/b.html": "now here", "/i.png": tagged("two", "image/png")}
+    crawl(s.url)
+    assert {name for name, inode in inodes().items() if before.get(name) == inode} == {"a.html"}
+    assert 'href="b.html"' in home(output)
+    assert (b"two" in output.bodies("offline"), output.bodies("history")) == (True, [b"one"])
+
+
+def test_a_bad_day_on_the_site_leaves_the_copy_whole(site, crawl, output):
+    s = site(
+        {"/": "home" + links("a.html", "b.html", "old"), "/old": moved("/a.html", 301), "*": "good"}
+    )
+    crawl(s.url)
+    before = home(output)
+    s.routes |= {"/a.html": answer(status=500), "/b.html": moved("/maintenance")}
+    crawl(s.url, retries=0)
+    assert home(output) == before

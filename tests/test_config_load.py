@@ -1,0 +1,158 @@
+from contextlib import suppress
+from datetime import date
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from config_load import SETTINGS, load_config, starter_conf
+from mini_spider import ConfigError
+
+CLASSIC = """[spider]
+url_list_file: ./urls.txt ; 种子文件路径
+output_directory: ./抓取结果 ; 抓取结果存储目录
+max_depth: 1 ; 最大抓取深度(种子为0级)
+crawl_interval: 1 ; 抓取间隔. 单位: 秒
+crawl_timeout: 2 ; 抓取超时. 单位: 秒
+target_url: .*%20.(gif|png)$ ; 需要存储的目标网页URL pattern(正则表达式)
+thread_count: 3 ; 抓取routine数
+"""
+
+
+def load(conf="[spider]", seeds="https://a.test/", **overrides):
+    for name, content in (("spider.conf", conf), ("urls.txt", seeds)):
+        Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return load_config(Path("spider.conf"), settings=overrides)
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "gbk"])
+def test_a_classic_conf_reads_the_same_however_it_is_saved(encoding, newline):
+    config = load(CLASSIC.replace("\n", newline).encode(encoding))
+    assert config.output_directory == Path("抓取结果")
+    assert config.target_url.pattern == ".*%20.(gif|png)$"
+    assert (config.max_depth, config.crawl_timeout, config.thread_count) == (1, 2, 3)
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "value"),
+    [
+        ('Max_Depth = "3" ; three', "max_depth", 3),
+        ("max_depth = 3;", "max_depth", 3),
+        ("max_depth=3;深度", "max_depth", 3),
+        ("max_depth：3 ；深度", "max_depth", 3),
+        ("max-depth = 3  # three", "max_depth", 3),
+        ("max_depth =", "max_depth", 100),
+        ("max_time = 10m", "max_time", 600),
+        ("max_file_size = 1.5 mb", "max_file_size", 1.5 * 2**20),
+        ("obey_robots = OFF", "obey_robots", False),
+        ("user_agent = 'Bot (a ; b)'", "user_agent", "Bot (a ; b)"),
+        ("ignore_urls =\n  a ; why\n\n  b", "ignore_urls", ("a", "b")),
+        ("job = WARM", "crawl_interval", 1),
+        ("job = warm\ncrawl_interval = 2", "crawl_interval", 2),
+        ("output_directory = o/{date}", "output_directory", Path(f"o/{date.today()}")),
+    ],
+)
+def test_values_as_people_type_them(line, name, value):
+    assert getattr(load(f"[Spider]\n{line}"), name) == value
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("max_detph = 1", "max_detph: unknown setting; did you mean max_depth?"),
+        ("thread_count = 0", "thread_count: must be 1 or more"),
+        ("crawl_interval = 0,5", "crawl_interval: '0,5' is not a time"),
+        ("crawl_timeout = 0", "crawl_timeout: must be more than 0"),
+        ("target_url = *.png", "target_url: not a regular expression"),
+        ("scope = world", "scope: 'world' is not one of"),
+        ("max_depth = 1\n  retries = 2", "indented by mistake"),
+        ("retries = 1\nRetries = 2", "Retries: is set twice"),
+        ("just words", "line 2: expected key = value"),
+        ("user_agent = ${NOT_SET_ANYWHERE}", "NOT_SET_ANYWHERE is not set"),
+        ("strategy = focused", "topic"),
+        ("url_list_file = nowhere", "url_list_file: there is no file nowhere"),
+        ("[header]\na = b", "unknown section; did you mean headers?"),
+        ("[headers]\nX Y = z", "not a header name"),
+    ],
+)
+def test_an_error_names_file_key_and_cause(text, words):
+    with pytest.raises(ConfigError) as caught:
+        load(f"[spider]\n{text}")
+    assert str(caught.value).startswith("spider.conf")
+    assert words in str(caught.value)
+
+
+def test_only_the_spider_section_has_comments_and_loses_case(monkeypatch):
+    monkeypatch.setenv("WORD", "a ; b")
+    config = load("[spider]\n[LOGIN]\nfield.Pass = x #1 ; ${WORD}")
+    assert config.sections["login"] == {"field.Pass": "x #1 ; a ; b"}
+
+
+def test_paths_start_at_the_conf_but_a_flags_start_here():
+    Path("job").mkdir()
+    Path("job/urls.txt").write_text("a.test")
+    Path("job/c").write_text("[spider]\nstores = sqlite:///p.db")
+    config = load_config(Path("job/c"), settings={"cookies_file": "jar"})
+    assert (config.output_directory, config.cookies_file) == (Path("job/output"), Path("jar"))
+    assert config.stores == (f"sqlite:///{Path('job/p.db')}",)
+
+
+@pytest.mark.parametrize(
+    ("line", "url"),
+    [
+        ("a.test", "https://a.test/"),
+        ("a.test:8080/x", "http://a.test:8080/x"),
+        ("a.test:443", "https://a.test/"),
+        ("  HTTP://A.test/X#top ", "http://a.test/X"),
+        ('"http://a.test/",', "http://a.test/"),
+        ("http://a.test\tour shop", "http://a.test/"),
+        ("http://a.test/p # ours", "http://a.test/p"),
+        ("URL\nhttp://a.test/a,b;c", "http://a.test/a,b;c"),
+        ("http://a.test/?to=http://b.test", "http://a.test/?to=http://b.test"),
+        ("http://me:pw@例え.test/", "http://xn--r8jz45g.test/"),
+    ],
+)
+def test_seeds_as_people_type_them(line, url):
+    assert list(load(seeds=f"# sites\n\n{line}\n").seeds.urls) == [url]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["ftp://me:hunter2@a.test/", "http://[", "no url", "./absent", "http://a.test/ http://b.test/"],
+)
+def test_a_bad_seed_is_named_by_its_line(line):
+    with pytest.raises(ConfigError, match=r"urls\.txt, line 3") as caught:
+        load(seeds=f"a.test\n\n{line}")
+    assert "hunter2" not in str(caught.value)
+
+
+def test_a_credential_for_unrelated_hosts_is_refused():
+    conf = "[spider]\n[headers]\nAuthorization = x"
+    assert "logout" in load(conf, "a.test\nwww.a.test\ndocs.a.test").action_links
+    with pytest.raises(ConfigError, match=r"\[headers:HOST\]"):
+        load(conf, "a.test\nb.test")
+
+
+def test_only_settings_that_shape_the_crawl_change_its_shape():
+    shape = load().shape()
+    assert load(thread_count=2, max_pages=5).shape() == shape
+    assert load(max_depth=2).shape() != shape != load(seeds="b.test").shape()
+    login = "[spider]\n[login]\nfield.p = "
+    assert load(login + "one").shape() == load(login + "two").shape()
+
+
+def test_the_starter_conf_changes_no_default():
+    plain, starter = load(), load(starter_conf())
+    assert all(getattr(plain, name) == getattr(starter, name) for name in SETTINGS)
+
+
+PIECES = [*SETTINGS, "[spider]", "[headers]", "[form:", "\n", "\n ", "=", ":", ";", '"', "${", "1"]
+
+
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=4)), st.text() | st.binary())
+def test_any_conf_and_seed_list_load_or_give_a_config_error(pieces, seeds):
+    for conf, lines in (("[spider]\n" + "".join(pieces), "a.test"), ("[spider]", seeds)):
+        with suppress(ConfigError):
+            assert load(conf, lines).seeds.urls

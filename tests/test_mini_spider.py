@@ -1,0 +1,204 @@
+import json
+import os
+import random
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from loopback import answer, links, stall, tree, wait_for
+from mini_spider import ConfigError, CrawlError, Spider
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_the_shipped_conf_saves_the_example_site(command, output):
+    status, printed = command("-c", ROOT / "spider.conf", "--output-directory", output.path)
+    assert status == 0
+    assert printed.startswith("Starting a snapshot")
+    assert "12 saved, 1 broken" in printed
+    served = [path.read_bytes() for path in (ROOT / "examples/site").rglob("*.*")]
+    assert output.bodies() == sorted(served)
+
+
+def test_init_writes_a_conf_that_runs_and_overwrites_nothing(site, command, output):
+    assert command("--init", site({"/": "home"}).url)[0] == 0
+    assert command()[0] == 0
+    assert output.bodies() == [b"home"]
+    assert command("--init")[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["a.test", "--max-depth", "x"], "max_depth: 'x' is not a whole number"),
+        (["a.test", "--max-dept", "1"], "did you mean --max-depth?"),
+        (["-c", "absent.conf"], "cannot read absent.conf"),
+        ([], "give a URL"),
+    ],
+)
+def test_bad_usage_gets_one_line_and_writes_nothing(command, arguments, words):
+    status, printed = command(*arguments)
+    assert (status, len(printed.splitlines()), os.listdir()) == (2, 1, [])
+    assert words in printed
+
+
+def test_the_summary_names_the_setting_that_saved_nothing_or_cut_it_short(site, command):
+    s = site(tree(9))
+    assert "no URL matched target_url = png" in command(s.url, "--target-url", "png")[1]
+    assert "Cut short by max_pages" in command(s.url, "--max-pages", 2)[1]
+    assert command("--obey-robots", s.url)[1].startswith("Resuming")
+    assert command(s.url)[1].startswith("Refreshing")
+    assert command(s.url, "--quiet") == (0, "")
+
+
+def test_a_terminal_shows_live_progress(site, launch):
+    pty = pytest.importorskip("pty")
+    ours, theirs = pty.openpty()
+    launch(site({"/": stall}).url, stderr=theirs, env=os.environ | {"TERM": "xterm"})
+    shown = b""
+    while b"pages/s" not in shown:
+        shown += os.read(ours, 1000)
+    assert b"0 done, 1 waiting, 0 failed" in shown
+
+
+def test_max_time_ends_the_run_though_the_server_stalls(site, crawl, output):
+    s = site({"/": links("/slow"), "/slow": stall})
+    summary = crawl(s.url, max_time=0.3, crawl_timeout=50)
+    assert (summary.status, summary.ended_by) == (0, "max_time")
+    assert output.records[s.url + "slow"]["reason"] == "not reached: max_time"
+
+
+@pytest.mark.parametrize("signals", [[signal.SIGINT], [signal.SIGTERM], [signal.SIGINT] * 2])
+def test_a_signal_stops_a_stalled_crawl_with_its_work_kept(site, launch, command, output, signals):
+    half = b"HTTP/1.1 200 OK\r\n\r\nhalf"
+    s = site({"/": links("/slow"), "/slow": lambda visit: visit.send(half) and stall})
+    process = launch(s.url, "--crawl-timeout", 50)
+    wait_for(lambda: s.visits_to("/slow"))
+    for each in signals:
+        process.send_signal(each)
+        time.sleep(0.1)
+    assert process.wait(15) == 128 + signals[0]
+    assert not list(output.path.glob(".partial*"))
+    s.routes["/slow"] = "whole"
+    assert command(s.url)[1].startswith("Resuming")
+    assert (output.bodies(), output.bodies("history")) == ([links("/slow").encode(), b"whole"], [])
+
+
+def test_a_crawl_killed_again_and_again_ends_like_an_unbroken_one(site, launch, command, output):
+    def outcome():
+        records = [record | {"elapsed": 0} for record in output.records.values()]
+        logs = [
+            output.lines(name) for name in ("error_links.log", "crawled_links.log", "items.jsonl")
+        ]
+        names = sorted(path.name for path in output.path.iterdir())
+        return (
+            records,
+            logs,
+            names,
+            output.files(),
+            output.files("offline"),
+            output.bodies("history"),
+        )
+
+    s, dice = site({}), random.Random(4)
+    Path("spider.conf").write_text("[spider]\n[extract]\ntitle = h1")
+    arguments = "-c", "spider.conf", s.url, "--thread-count", 4
+    editions = [tree(250), tree(400, wait=0.002) | {"/77": answer(status=404)}]
+    outcomes = []
+    for kills in (0, 8):
+        shutil.rmtree(output.path, ignore_errors=True)
+        for s.routes in editions:
+            for _ in range(kills):
+                process, goal = launch(*arguments), len(s.visits) + dice.randrange(1, 80)
+                wait_for(lambda: len(s.visits) >= goal or process.poll() is not None)  # noqa: B023
+                time.sleep(dice.random() * 0.01)
+                process.kill()
+                process.wait()
+                with sqlite3.connect(output.path / "crawl.sqlite") as state:
+                    [(shape,)] = state.execute("SELECT value FROM notes WHERE name = 'unfinished'")
+                state.close()
+                if json.loads(shape) is None:
+                    break  # It ended before the kill.
+            else:
+                assert command(*arguments)[0] == 0
+        outcomes.append(outcome())
+    assert outcomes[0] == outcomes[1]
+
+
+def test_an_unusable_output_folder_is_status_3(site, command):
+    Path("file").touch()
+    status, printed = command(site({}).url, "--output-directory", "file/output")
+    assert status == 3
+    assert "cannot write to" in printed
+
+
+def test_as_a_library_it_is_silent_and_leaves_nothing(site, capfd):
+    s = site(
+        {
+            "/": links("/a", "/dead") + "<img src=/i>",
+            "/a": "<h1> A </h1>",
+            "/i": answer(kind="image/png"),
+        }
+    )
+    before = signal.getsignal(signal.SIGINT), threading.active_count()
+    pages = [(page.depth, page.select("h1")) for page in Spider(s.url, crawl_interval=0).pages()]
+    assert pages == [(0, []), (1, ["A"])]
+    assert (os.listdir(), capfd.readouterr(), signal.getsignal(signal.SIGINT)) == (
+        [],
+        ("", ""),
+        before[0],
+    )
+    wait_for(lambda: threading.active_count() <= before[1])
+
+
+def test_pages_crawls_no_faster_than_the_loop_and_loses_nothing_on_break(site, spider):
+    s, seen = site(tree(100)), []
+    for page in spider(s.url).pages():
+        seen.append(page.url)
+        if len(seen) == 10:
+            time.sleep(0.2)
+            break
+    assert len(s.asked) <= 10 + 4
+    seen += [page.url for page in spider(s.url).pages()]
+    assert len(seen) == len(set(seen)) == 100
+
+
+def test_the_loop_can_follow_links_and_sees_the_crawls_error(site, spider):
+    s = site({"/": "home", "/hidden": "hidden"})
+    assert [page.follow("/hidden") or page.text for page in spider(s.url).pages()] == [
+        "home",
+        "hidden",
+    ]
+    with pytest.raises(CrawlError, match="404"):
+        list(spider(s.url + "absent").pages())
+
+
+def test_an_iterator_left_open_does_not_hang_the_interpreter(site):
+    code = f"from mini_spider import Spider; p = Spider({site(tree(50)).url!r}).pages(); next(p)"
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, timeout=20).returncode == 0
+
+
+def test_two_spiders_run_in_one_process(site):
+    first, second = (Spider(site(tree(20)).url, crawl_interval=0).pages() for _ in range(2))
+    hosts = [(a.url.split("/")[2], b.url.split("/")[2]) for a, b in zip(first, second, strict=True)]
+    assert (len(hosts), len(set(hosts))) == (20, 1)
+
+
+def test_keywords_pass_the_same_checks_as_a_conf():
+    with pytest.raises(ConfigError, match="did you mean max_depth"):
+        Spider("a.test", maxdepth=1)
+
+
+@pytest.mark.parametrize("source", [None, "1 /", "def setup(spider, options): options['key']"])
+def test_a_plugin_that_cannot_be_set_up_is_a_conf_error(source):
+    if source:
+        Path("mine.py").write_text(source)
+    with pytest.raises(ConfigError, match=r"\[plugin:mine.py\]"):
+        Spider("a.test", sections={"plugin:mine.py": {}})

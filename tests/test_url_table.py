@@ -1,0 +1,206 @@
+"""The table's contract, on SQLite, on SQLite with next to no memory, and on a real Redis."""
+
+import itertools
+import queue
+import threading
+import time
+from collections import Counter
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import url_table
+from config_load import load_config
+from loopback import answer, links, moved, raw, sequence, stall, text, tree
+from mini_spider import CrawlError, Outcome, Result
+from spider_base import local_frontier
+from spider_base.ledger import Ledger
+from spider_base.scope import Scope
+from spider_base.values import Attempt, Links
+
+_crawls = itertools.count()
+
+
+@pytest.fixture(params=["sqlite", "forgetful", "redis"])
+def where(request, monkeypatch):
+    if request.param == "forgetful":
+        monkeypatch.setattr(local_frontier, "BATCH", 1)
+        monkeypatch.setattr(local_frontier, "MAX_ENTRIES", 0)
+        monkeypatch.setattr(url_table, "MAX_REMEMBERED", 0)
+    return request.getfixturevalue("redis_server").url if request.param == "redis" else "local"
+
+
+@pytest.fixture
+def crawl(crawl, where):
+    return lambda *seeds, **options: crawl(*seeds, url_table=where, fresh=True, **options)
+
+
+def shortest_depths(graph, max_depth):
+    depths = {0: 0}
+    for _ in range(len(graph) + 1):
+        for source, target, kind in graph:
+            depth = depths.get(source, 99) + (kind == "page")
+            if depth <= min(max_depth, depths.get(target, 99)):
+                depths[target] = depth
+    return depths
+
+
+NODES = st.integers(0, 11)
+
+
+@settings(max_examples=min(settings().max_examples, 1500))
+@given(
+    st.lists(
+        st.tuples(NODES, NODES, st.sampled_from(["page", "page", "page", "embed"])), min_size=15
+    ),
+    st.integers(1, 4),
+    st.randoms(),
+)
+def test_any_order_of_answers_gives_the_shortest_paths(where, graph, max_depth, random):
+    options = {
+        "url_table": where,
+        "max_depth": max_depth,
+        "obey_robots": False,
+        "crawl_interval": 0,
+    }
+    config = load_config(None, ["http://a.test/0"], options)
+    ledger, turns, flying, fetched = Ledger(None, "snapshot"), queue.SimpleQueue(), [], Counter()
+    table = url_table.UrlTable(
+        config,
+        Scope(config, config.seeds.urls),
+        ledger,
+        flush_stores=list,
+        start=turns.put,
+        report=id,
+    )
+    table.open(f"oracle {next(_crawls)}", resume=False)
+    while table.dispatch(patience=0):
+        while not turns.empty():
+            flying.append(turns.get().task)
+        task = flying.pop(random.randrange(len(flying)))
+        node = int(task.url.rpartition("/")[2])
+        fetched[node] += 1
+        found = Links({}, {})
+        for _, target, kind in (edge for edge in graph if edge[0] == node):
+            found.found.setdefault(kind, {})[f"http://a.test/{target}"] = ""
+        table.finish(task, Attempt(Result(task, Outcome.OK, packed_links=found.pack()), found, 0))
+    table.collect()
+    table.close()
+    depths = {int(r.url.rpartition("/")[2]): r.depth for r in ledger.results("tier = 0")}
+    assert depths == shortest_depths(graph, max_depth)
+    assert fetched == Counter(depths.keys())
+
+
+def test_one_thread_goes_breadth_first(site, crawl):
+    s = site(tree(16))
+    crawl(s.url, thread_count=1)
+    assert s.asked == ["/", *(f"/{n}" for n in range(1, 16))]
+
+
+@pytest.mark.parametrize("threads", [3, 32])
+def test_any_thread_count_fetches_each_page_once(site, crawl, threads):
+    s = site(tree(200))
+    crawl(s.url, thread_count=threads, max_depth=7)
+    assert sorted(s.asked) == sorted(["/", *(f"/{n}" for n in range(1, 128))])
+
+
+def gaps(s):
+    return [later.time - earlier.time for earlier, later in itertools.pairwise(s.visits)]
+
+
+def test_hosts_wait_side_by_side_on_one_thread(site, crawl):
+    sites = [site({"/": links("/a"), "/a": "a"}) for _ in range(4)]
+    crawl(*(s.url for s in sites), crawl_interval=0.3, thread_count=1)
+    assert min(gap for s in sites for gap in gaps(s)) > 0.25
+    assert max(s.visits[0].time for s in sites) < min(s.visits[2].time for s in sites)
+
+
+def test_a_longer_crawl_delay_wins(site, crawl):
+    s = site({"/robots.txt": text("User-agent: *\nCrawl-delay: 0.2"), **tree(3)})
+    crawl(s.url, crawl_interval=0.01)
+    assert min(gaps(s)) > 0.15
+
+
+def test_host_threads_bounds_the_requests_in_flight(site, crawl):
+    room, crowded = threading.Semaphore(2), []
+
+    def page(visit):
+        crowded.append(not room.acquire(blocking=False))
+        time.sleep(0.02)
+        room.release()
+        return "x"
+
+    s = site({"/": links(*range(12)), "*": page})
+    crawl(s.url, thread_count=8, host_threads=2)
+    assert crowded == [False] * 12
+
+
+def test_max_pages_counts_no_asset_redirect_retry_or_refusal(site, crawl):
+    s = site({
+        "/robots.txt": text("User-agent: *\nDisallow: /no"),
+        "/": moved("/home"),
+        "/home": links("/no", "/a", "/b", "/c"),
+        "/a": sequence(answer(status=503), "<img src=/i>"),
+        "*": "leaf",
+    })  # fmt: skip
+    assert crawl(s.url, max_pages=3).ended_by == "max_pages"
+    assert sorted(s.asked) == ["/", "/a", "/a", "/b", "/home", "/i"]
+
+
+def test_retry_after_pauses_the_whole_host(site, crawl):
+    s = site(
+        {"/": links("/a", "/b"), "/a": sequence(answer(status=429, Retry_After=1), "a"), "/b": "b"}
+    )
+    assert crawl(s.url, thread_count=1).saved == 3
+    assert gaps(s)[2] > 0.9
+
+
+def test_a_long_retry_after_is_not_waited_for(site, crawl, output):
+    s = site({"/": links("/a", "/b"), "/a": answer(status=503, Retry_After=3600), "/b": "b"})
+    assert crawl(s.url).saved == 2
+    assert (len(s.visits_to("/a")), output.broken) == (1, [(s.url + "a", s.url)])
+
+
+@pytest.mark.parametrize("robots", [{"/robots.txt": stall}, {}])
+@pytest.mark.parametrize("obey", [True, False])
+def test_a_host_that_is_down_costs_a_few_attempts(site, crawl, output, obey, robots):
+    down = site({"*": stall} | robots)
+    s = site({"/": "".join(f"<img src={down.url}{n}>" for n in range(100))})
+    crawl(s.url, crawl_timeout=0.1, obey_robots=obey)
+    assert len(down.visits) < 30
+    assert len(output.broken) == 100
+
+
+def test_a_run_of_bad_pages_does_not_condemn_their_host(site, crawl):
+    s = site({"/": links(*range(20), "/good"), "*": raw(), "/good": "good"})
+    assert crawl(s.url, thread_count=1, retries=0).saved == 2
+
+
+@pytest.mark.parametrize("gate", ["/", "/gate"])
+def test_a_redirect_that_sets_a_cookie_may_come_back(site, crawl, output, gate):
+    bounce = moved("/", Set_Cookie="in=1")
+    s = site({"/gate": bounce})
+    s.routes["/"] = lambda v: (
+        "inside" if v.headers["Cookie"] else bounce if gate == "/" else moved(gate)
+    )
+    crawl(s.url)
+    assert output.bodies() == [b"inside"]
+
+
+def test_a_loop_is_broken_even_with_cookies(site, crawl):
+    s = site({"/": moved("/b", Set_Cookie="a=1"), "/b": moved("/", Set_Cookie="b=1")})
+    with pytest.raises(CrawlError, match="redirect loop"):
+        crawl(s.url)
+    assert len(s.asked) == 4
+
+
+@pytest.mark.parametrize("external", ["none", "links"])
+def test_a_seed_that_moves_late_still_brings_its_new_host_in(site, crawl, output, external):
+    new = site({"/": "new home", "/orphan": "orphan"})
+    crawl(
+        site({"/": links(new.url + "orphan")}).url,
+        site({"/": moved(new.url, wait=0.3)}).url,
+        external=external,
+    )
+    assert {b"new home", b"orphan"} < set(output.bodies())
