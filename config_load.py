@@ -159,7 +159,9 @@ class Config:
     def shape(self) -> str:
         """A digest of all that decides which pages a crawl holds. No password goes into it."""
         values = {name: getattr(self, name) for name, each in SETTINGS.items() if each.shapes}
-        values["stores"] = sorted(map(without_password, self.stores))
+        # Workers on one shared crawl may each have stores of their own.
+        stores = () if self.url_table else map(without_password, self.stores)
+        values["stores"] = sorted(re.sub(r"^sqlite:.*[/\\]", "", store) for store in stores)
         values["target_url"] = self.target_url and self.target_url.pattern
         values["cookies_file"] = self.cookies_file and self.cookies_file.name
         values["user_agent"] = self.user_agent.replace(VERSION, "")

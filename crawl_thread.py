@@ -7,6 +7,7 @@ page's own, such as a full disk, stops the crawl, and then the task stays waitin
 import json
 import logging
 import queue
+import re
 import threading
 import time
 from contextlib import ExitStack, closing, nullcontext
@@ -153,8 +154,8 @@ class CrawlThread(threading.Thread):
             attempt = self._failed(turn.task, PageError(f"cannot be read: {describe(error)}"))
         finally:
             page, self._page = self._page, None
-            if page and isinstance(page.content, Path) and not page.not_modified:
-                page.content.unlink(missing_ok=True)
+            if page:
+                page.release(self._crawl.folder.path)
         return self._complete(attempt, page, turn.earlier)
 
     def fetch(self, turn: Turn) -> Page:
@@ -182,7 +183,7 @@ class CrawlThread(threading.Thread):
                 self._retry_after = response.retry_after()
                 page.content = error_body(response)
                 page.media_type = identify(task, page.content_type, b"")[0]
-                page.verdict = None if page.location else (Outcome.BROKEN, _fault(page))
+                page.verdict = None if page.location else _fault(page)
         page.elapsed = time.monotonic() - began
         return page
 
@@ -281,9 +282,9 @@ class CrawlThread(threading.Thread):
         if page:
             result = result._replace(status=page.status, elapsed=round(page.elapsed, 4) or None)
         if previous := self._crawl.ledger.saved(task.url):
-            if result.status in (404, 410):
-                result = result._replace(change="gone", path=previous.path)
-            elif error.passing:  # The pages behind it may well be fine.
+            gone = result.status in (404, 410)
+            result = result._replace(path=previous.path, change="gone" if gone else None)
+            if error.passing:  # The pages behind it may well be fine.
                 links = previous.links
         return Attempt(result, links, self._sent, error.passing, error.silent, self._retry_after)
 
@@ -351,10 +352,12 @@ def _is_passing(status: int) -> bool:
     return status in (408, 429) or 500 <= status < 600
 
 
-def _fault(page: Page) -> str:
-    if page.status in REDIRECTS:
-        return "a redirect without a usable Location"
-    return status_text(page.status)
+def _fault(page: Page) -> tuple[Outcome, str]:
+    if page.status not in REDIRECTS:
+        return Outcome.BROKEN, status_text(page.status)
+    if re.match(r"(?i)(?!https?:)[a-z][a-z\d+.-]*:", page.headers.get("location", "")):
+        return Outcome.SKIPPED, "redirects to a URL that is not http or https"
+    return Outcome.BROKEN, "a redirect without a usable Location"
 
 
 def _result(page: Page, change: str | None = None) -> Result:

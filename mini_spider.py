@@ -4,7 +4,6 @@ Exceptions and value types are defined elsewhere, because running this file and 
 would make two copies of them. Users import them from here all the same.
 """
 
-import gc
 import math
 import os
 import queue
@@ -21,7 +20,7 @@ import spider_plugins
 from config_load import Config, Sections, load_config
 from crawl_thread import Crawl, CrawlThread
 from pages_save import FileStore, Store
-from spider_base import VERSION, verdicts
+from spider_base import VERSION, process, verdicts
 from spider_base.errors import ConfigError, CrawlError, PageError
 from spider_base.folder import Folder
 from spider_base.handoff import Handoff
@@ -134,7 +133,8 @@ class Spider(Crawl):
             start=self._turns.put,
             report=self.report,
         )
-        shape = " ".join([config.shape(), *(type(store).__name__ for store in self.stores)])
+        kinds = [] if shared else sorted(type(store).__name__ for store in self.stores)
+        shape = " ".join([config.shape(), *kinds])
         resume = not config.fresh and (self.resumes or shared)
         self.mode, self.run_time, _ = self.table.open(shape, resume=resume)
         cleanup.callback(self.table.close)
@@ -211,8 +211,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         spider = Spider(config)
         show_summary = terminal.attach(spider, quiet=quiet)
         _stop_on_signals(spider, signals)
-        gc.freeze()  # What the imports made need not be looked at in every collection.
-        gc.set_threshold(10_000)
+        process.tune()
         show_summary(spider.run())
     except (ConfigError, CrawlError) as error:
         print(f"mini_spider: {printable(str(error))}", file=sys.stderr)

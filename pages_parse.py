@@ -35,10 +35,11 @@ _LOOKS_LIKE_HTML = re.compile(
 _SITEMAP_ROOT = re.compile(
     rb"(?s)[^<\w]*(?:<!--.*?-->|<[?!][^>]*>|[\s\]>])*+<(\w+:)?(urlset|sitemapindex)[\s>]"
 )
+_XHTML_ROOT = re.compile(rb"<html\s[^>]*/1999/xhtml")
 _URL_LIST = re.compile(rb"(\xef\xbb\xbf)?\s*https?://\S+\s*([\r\n]|$)")
 _BARE_AMPERSAND = re.compile(rb"(?s)(<!\[CDATA\[.*?(?:]]>|\Z))|&(?!(?:amp|lt|gt|quot|apos|#\w+);)")
 _TAGS = [tag for tag in markup.ELEMENTS if tag != "a"] + ["style"]
-_USUAL_TAGS = [tag for tag in _TAGS if "background" not in markup.ELEMENTS.get(tag, ())]
+_USUAL_TAGS = [tag for tag in _TAGS if tag not in ("tr", "td", "th")]  # Many, and seldom linked.
 
 
 def identify(task: Task, content_type: str, start: bytes) -> tuple[str, Format]:
@@ -53,6 +54,8 @@ def identify(task: Task, content_type: str, start: bytes) -> tuple[str, Format]:
             named and "html" not in media_type and _URL_LIST.match(head)
         ):
             return media_type, Format.SITEMAP
+        if media_type.endswith("/xml") and _XHTML_ROOT.search(head[:1024]):
+            return media_type, Format.HTML
     return media_type, _FORMATS.get(media_type, Format.OTHER)
 
 

@@ -261,7 +261,8 @@ class UrlTable:
             named = self._robots.file(seed.url).sitemaps
             offers = [self._scope.admit(robots_txt, Kind.SITEMAP, url) for url in named]
             guess = self._scope.seed(origin + "/sitemap.xml", Role.SITEMAP | Role.GUESS, FIRST)
-            self._update(offers or [guess])
+            usable = any(offer.tier != Tier.SKIPPED for offer in offers)
+            self._update(offers if usable else [*offers, guess])
 
     def _update(self, offers: list[Task], release: Release | None = None) -> None:
         self._frontier.update(offers, release)

@@ -7,6 +7,7 @@ mariadb-server. The manuals and the Python peers are fetched into bench/.work on
 """
 
 import argparse
+import importlib
 import json
 import resource
 import sys
@@ -141,7 +142,7 @@ def refresh(bench: Bench) -> None:
 
 @row
 def stores(bench: Bench) -> None:
-    import servers
+    servers = importlib.import_module("servers")
 
     with servers.Postgres() as postgres, servers.MariaDB() as mariadb:
         urls = {"SQLite": "sqlite:///p.db", "PostgreSQL": postgres.url, "MariaDB": mariadb.url}
@@ -154,7 +155,7 @@ def stores(bench: Bench) -> None:
 def cluster(bench: Bench) -> None:
     import redis
 
-    import servers
+    servers = importlib.import_module("servers")
 
     with servers.Redis() as server:
         client = redis.Redis.from_url(server.url)
@@ -174,9 +175,7 @@ def cluster(bench: Bench) -> None:
             urls = len((OUT / "pages.jsonl").read_bytes().splitlines())
             micro = client.info("commandstats")["cmdstat_evalsha"]["usec"]
             size = client.info("memory")["used_memory"]
-            print(
-                f"  Redis, for each of {urls:,} URLs: {micro / urls:.0f} µs, {size / urls:,.0f} bytes"
-            )
+            print(f"  Redis, per URL of {urls:,}: {micro / urls:.0f} µs, {size / urls:,.0f} bytes")
 
 
 @row

@@ -11,6 +11,7 @@ It follows the REST chapter of the HBase Reference Guide, and has met only a tes
 
 from base64 import b64encode
 from collections.abc import Mapping
+from typing import Any
 
 import requests
 
@@ -24,7 +25,7 @@ class HBaseStore:
         # A put of several rows names a false row key, and each row's own key overrides it.
         self._endpoint = f"{url.rstrip('/')}/{table}/false-row-key"
         self._session = requests.Session()
-        self._rows: list[object] = []
+        self._rows: list[Any] = []
 
     def save(self, page: Page) -> None:
         if (page.size or 0) > MAX_CELL:

@@ -1,5 +1,6 @@
 """An HTML form, filled in as a browser would send it."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import urlencode
@@ -13,6 +14,12 @@ from spider_base.tree import Element, text_of
 from spider_base.urls import resolve
 
 _CONTROLS = "input", "select", "textarea", "button"
+_LOGIN = re.compile(r"(?i)[/._-](\w*log-?_?in|sign-?_?in|sso|authorize|authwall|oauth2?)(?![a-z])")
+
+
+def leads_to_login(page: Page) -> bool:
+    """Whether this is a redirect from an ordinary URL to one that is named like a login."""
+    return bool(page.location and _LOGIN.search(page.location) and not _LOGIN.search(page.url))
 
 
 class Submission(NamedTuple):

@@ -14,7 +14,7 @@ from typing import Any
 
 from spider_base.errors import CrawlError
 from spider_base.urls import host_of
-from spider_base.values import BrokenLink, Kind, Outcome, Result, Task, Tier
+from spider_base.values import BrokenLink, Kind, Links, Outcome, Result, Task, Tier
 
 FORMAT = 1
 _APPLICATION = 0x6D737064
@@ -225,13 +225,15 @@ class Ledger:
 
     def links_to(self, urls: Mapping[str, object]) -> Iterator[tuple[str, str, str]]:
         """Every link to one of these URLs: the URL, its source page and its text."""
-        for source in self.results("length(packed_links)") if urls else ():
-            for kind, texts in source.links.found.items():
+        sql = "SELECT url, packed_links FROM JOB_results CROSS JOIN JOB_urls USING (id)"
+        for source, packed in self._each(sql) if urls else ():
+            for kind, texts in Links.unpack(packed).found.items():
                 if kind not in (Kind.REDIRECT, Kind.DROPPED):
-                    yield from ((url, source.url, texts[url]) for url in urls.keys() & texts.keys())
+                    yield from ((url, source, texts[url]) for url in urls.keys() & texts.keys())
 
     def add_broken_links(self, links: Iterable[BrokenLink]) -> None:
-        self._insert("broken", links)
+        with self._transaction():
+            self._insert("broken", links)
 
     def broken_links(self) -> Iterator[BrokenLink]:
         """Each link to a broken URL, once for every source. Known when the crawl has ended."""

@@ -123,7 +123,7 @@ _IMAGE |= dict.fromkeys(("data-src", "data-lazy-src", "data-original", "data-laz
 _FRAME = {"src": _EMBED, "data-src": Place(lazy, Kind.EMBED), "longdesc": Place(lazy, Kind.PAGE)}
 _SVG = {"href": _ASSET, "xlink:href": _ASSET}
 
-# element -> attribute -> how to read it. `places` refines <link>, <meta> and <input>.
+# element -> attribute -> how to read it. `places` refines <link> and those in _ONLY_IF.
 ELEMENTS: dict[str, dict[str, Place]] = {
     "a": {"href": _PAGE, "xlink:href": _PAGE},
     "area": {"href": _PAGE},
@@ -141,6 +141,7 @@ ELEMENTS: dict[str, dict[str, Place]] = {
     "frame": _FRAME,
     "iframe": _FRAME,
     "object": {"data": _EMBED},
+    "param": {"value": _ASSET},
     "embed": {"src": _EMBED},
     **{tag: {"src": _ASSET} for tag in ("track", "bgsound")},
     **{tag: {"background": _ASSET} for tag in ("body", "table", "tr", "td", "th")},
@@ -148,6 +149,11 @@ ELEMENTS: dict[str, dict[str, Place]] = {
 ANY_ELEMENT = {"style": Place(css, Kind.ASSET)}
 ANY_ELEMENT |= dict.fromkeys(("data-bg", "data-background", "data-background-image"), _LAZY)
 
+_ONLY_IF = {
+    "meta": ("http-equiv", ["refresh"]),
+    "input": ("type", ["image"]),
+    "param": ("name", ["movie", "src"]),
+}
 _ASSET_RELS = re.compile("icon|preload|prefetch|manifest|image_src|apple-touch")
 _NO_LINK_RELS = re.compile(
     "preconnect|dns-prefetch|pingback|webmention|profile|edituri|schema|openid"
@@ -164,8 +170,8 @@ def places(tag: str, attributes: Mapping[str, str]) -> Mapping[str, Place]:
             return {"href": _EMBED}
         if _ASSET_RELS.search(rel):
             return ELEMENTS[tag] | {"href": _ASSET}
-    elif (tag == "meta" and attributes.get("http-equiv", "").strip().lower() != "refresh") or (
-        tag == "input" and attributes.get("type", "").lower() != "image"
-    ):
-        return {}
+    elif tag in _ONLY_IF:
+        name, values = _ONLY_IF[tag]
+        if attributes.get(name, "").strip().lower() not in values:
+            return {}
     return ELEMENTS.get(tag, {})

@@ -18,6 +18,7 @@ from spider_base.urls import resolve, resolve_header
 from spider_base.values import Kind, Link, Outcome, Result, Role, Task
 
 REDIRECTS = {300, 301, 302, 303, 307, 308}
+_CHARSET_RULE = re.compile(rb'@charset "(?!utf-16)([\w-]+)";')
 _NOT_STORED = re.compile(
     "(?i)cookie|token|secret|session|api-?key|authorization|authentication-info"
     "|^content-(length|encoding)$|^transfer-encoding$"
@@ -34,6 +35,8 @@ class Format(Enum):
 
 def decode(body: bytes, content_type: str | None) -> tuple[str, str]:
     """The encoding and the text, as a browser finds them."""
+    if "charset" not in (content_type or "").lower() and (rule := _CHARSET_RULE.match(body)):
+        content_type = f"text/css; charset={rule[1].decode()}"  # CSS's own way to declare it.
     # w3lib panics on a body that ends in "<meta".
     return html_to_unicode(content_type, body + b"\n" if body[-5:].lower() == b"<meta" else body)
 
@@ -147,6 +150,13 @@ class Page:
         """Add a link, which may be relative. It passes `on_link` and the scope like any other."""
         if whole := resolve(url, self.base):
             self.followed.append(Link(whole, text, Kind.EMBED if asset else Kind.PAGE))
+
+    def release(self, folder: Path) -> None:
+        """The task is over. A page that is kept holds neither its tree nor a spare file."""
+        self._tree = self._decoded = None
+        if isinstance(self.content, Path) and not self.not_modified:
+            self.content.unlink(missing_ok=True)
+            self.content = folder / self.path if self.path else self.content
 
     def reject(self, reason: str, outcome: Outcome = Outcome.SKIPPED) -> None:
         """Neither save this response nor follow its links."""

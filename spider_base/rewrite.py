@@ -39,6 +39,10 @@ _TOKEN = re.compile(
     rf"(?is)(?P<before>(?:[^<]++|<(?![a-z!])|{_PLAIN_TAG}|{_COMMENT}|<!)*+)"
     rf"(?:{_RAW_ELEMENT}|<(?P<tag>[a-z][^ \t\n\f\r/>]*+)(?P<inside>{_INSIDE_TAG})|\Z)"
 )
+_HARMLESS = r"""(?: (?:class|id|title|rel|target|accesskey)="[^"]*+")*+"""
+_USUAL_ANCHOR = re.compile(
+    rf"""({_HARMLESS} href=")([\w./%-]*+)((?:#[!$-~]*+)?"{_HARMLESS})""", re.ASCII
+)
 _REFERENCE = re.compile(r"&(?:#\w+;?|(\w+)([;=]?))")
 _PROLOGUE = re.compile(
     rf"(?is)(?:\s++|{_COMMENT}|<[?!][^>]*+>|<(?:html|head)(?={_SPACE}>]){_INSIDE_TAG}>)*+"
@@ -91,7 +95,7 @@ class _Editor:
         self._url, self._encoding, self._query_encoding = url, encoding, query_encoding
         self._local = local
         self._base = url
-        self._tags: dict[tuple[str, str], str] = {}
+        self._addresses: dict[str, str] = {}
 
     def html(self, source: str) -> str:
         if re.search("(?i)<base[ \t\n\f\r]", source):
@@ -119,10 +123,13 @@ class _Editor:
             return f"{before}<{raw}{self._tag(raw.lower(), its)}>{content}"
         if not tag:
             return before
-        key = tag.lower(), inside
-        if key not in self._tags:
-            self._tags[key] = self._tag(*key)
-        return f"{before}<{tag}{self._tags[key]}"
+        # Nearly all tags are of this one shape, and differ only in their fragment.
+        if tag == "a" and self._base == self._url and (usual := _USUAL_ANCHOR.fullmatch(inside)):
+            start, address, end = usual.groups()
+            if address not in self._addresses:
+                self._addresses[address] = (self._target(address) or address).replace("&", "&amp;")
+            return f"{before}<a{start}{self._addresses[address]}{end}"
+        return f"{before}<{tag}{self._tag(tag.lower(), inside)}"
 
     def _attributes(self, inside: str) -> dict[str, str]:
         found = reversed(_ATTRIBUTE.findall(inside))  # The first of a name counts.

@@ -117,7 +117,9 @@ class Scope:
         depth, hops = step(source, kind)
         role = source.role if kind == Kind.REDIRECT else _ROLES.get(kind, Role.PAGE)
         tier = self._tier(url, role)
-        refusal = OUT_OF_SCOPE if tier == Tier.SKIPPED else self._refusal(source, kind, url)
+        # A page outside the scope leads to its assets and back inside, but no further out.
+        outside = tier == Tier.SKIPPED or (source.tier != Tier.INSIDE != tier and not hops)
+        refusal = OUT_OF_SCOPE if outside else self._refusal(source, kind, url)
         priority = FIRST if hops else max(-score, FIRST / 2) or depth
         return Task(
             url, Tier.SKIPPED if refusal else tier, depth, hops, role, priority, source.url, refusal
@@ -139,8 +141,6 @@ class Scope:
             return "nofollow"
         if self._is_ignored(url):
             return "ignore_urls"
-        if source.tier != Tier.INSIDE and not hops:
-            return OUT_OF_SCOPE
         if depth > rules.max_depth + self.overreach or (
             source.depth > rules.max_depth and kind != Kind.REDIRECT
         ):

@@ -1,16 +1,17 @@
 """Text on its way in from people's files, and on its way out to terminals and spreadsheets."""
 
 import json
+import locale
 import re
+from functools import lru_cache
 from pathlib import Path
 
 from charset_normalizer import from_bytes
 
 from spider_base.errors import ConfigError
 
-# A conf has too few words to tell all of the world's encodings apart; these are the likely ones.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "big5", "cp932"]
-_ENCODINGS += ["cp949", "cp1252", "cp1251", "ascii"]
+_UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_LEGACY = ["gb18030", "cp1252", "big5", "cp932", "cp949", "cp1251"]
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -18,11 +19,15 @@ _to_json = json.JSONEncoder(ensure_ascii=False).encode
 def read_lines(path: Path) -> list[str]:
     """The lines of a file that a person saved, in whichever encoding."""
     try:
-        match = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1).best()
+        data = path.read_bytes()
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    # A word or two fits nearly any encoding, so those get this system's own, or the likeliest.
+    wordy, own = len(data.translate(None, bytes(range(128)))) > 40, locale.getencoding()
+    legacy = _LEGACY if wordy else [own] if own.startswith("cp") else _LEGACY[:2]
+    match = from_bytes(data, cp_isolation=_UNICODE + legacy, threshold=1).best()
     if match is None:
-        raise ConfigError(f"{path} is not a text file; save it as UTF-8")
+        raise ConfigError(f"{path} is in no encoding that can be told; save it as UTF-8")
     return re.split("\r*\n|\r", str(match).replace("\ufeff", "").rstrip("\x1a"))
 
 
@@ -31,9 +36,10 @@ def printable(text: str) -> str:
     return text if text.isprintable() else _UNPRINTABLE.sub("\ufffd", text.replace("\n", " "))
 
 
-def spreadsheet_cell(text: str) -> str:
+@lru_cache(maxsize=1024)
+def spreadsheet_cell(value: object) -> str:
     """Text that no spreadsheet takes for a formula."""
-    text = printable(text)
+    text = printable(str(value or ""))
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from crawl_thread import Crawl
 from pages_parse import link_text
+from spider_base.forms import leads_to_login
 from spider_base.http.client import Request, status_text
 from spider_base.ledger import Ledger
 from spider_base.page import Page
@@ -22,7 +23,6 @@ NO_ANCHOR = "no such anchor"
 _REFUSALS = {401, 402, 403, 405, 406, 407, 412, 418, 451, 999}
 _WALL_HEADERS = "cf-mitigated", "x-amzn-waf-action", "x-datadome", "x-vercel-mitigated"
 _WALL_TEXT = re.compile(rb"(?i)captcha|just a moment\.\.\.|cf-chl|checking your browser|incapsula")
-_LOGIN = re.compile(r"(?i)[/._-](\w*log-?_?in|sign-?_?in|sso|authorize|authwall|oauth2?)(?![a-z])")
 # Fragments that are no anchors: the top, a script's route or state, a text fragment.
 _NOT_AN_ANCHOR = re.compile(r"(?i)top$|[!/?]|[\w-]+=|$")
 
@@ -80,7 +80,7 @@ def _wall(page: Page) -> str | None:
         return "a bot wall"
     if outside and (status in _REFUSALS or (status == 503 and "retry-after" in page.headers)):
         return f"{status_text(status)} from another site"
-    if outside and page.location and _LOGIN.search(page.location) and not _LOGIN.search(page.url):
+    if outside and leads_to_login(page):
         return "a login wall on another site"
     return None
 
@@ -143,8 +143,9 @@ def _list_doubts(ledger: Ledger, summary: Summary) -> None:
     }
     columns = "URL", "Moved", "Source", "Link text"
     table = summary.table("Links through permanent redirects", *columns, printed=True)
-    for link in sorted(ledger.links_to(moved)):
-        table.add(link[0], moved[link[0]], *link[1:])
+    for url, source, text in ledger.links_to(moved):
+        table.add(url, moved[url], source, text)
+    table.rows.sort()
 
 
 def _compare(ledger: Ledger, summary: Summary, broken: set[str]) -> None:

@@ -8,7 +8,7 @@ import threading
 from crawl_thread import Crawl
 from spider_base.browse import browse
 from spider_base.errors import CrawlError
-from spider_base.forms import Submission, fields_of, fill_in, find_form
+from spider_base.forms import Submission, fields_of, fill_in, find_form, leads_to_login
 from spider_base.http.client import Request
 from spider_base.page import Page
 from spider_base.values import Outcome, Tier
@@ -63,7 +63,9 @@ class _Login:
         )
         if answer.status >= 400:
             raise CrawlError(f"the form's answer was {answer.status}")
-        if self._has_form(answer):
+        # A form to change the password has several such fields, and is no sign of failure.
+        asked = answer.select("input[type=password]::attr(name)")
+        if self._has_form(answer) or (len(asked) == 1 and asked[0] in self._fields):
             raise CrawlError("the site asks for the password again")
 
     def _has_form(self, page: Page) -> bool:
@@ -76,9 +78,8 @@ class _Login:
 
     def _is_locked_out(self, page: Page) -> bool:
         if page.location:
-            return _path(page.location) in self._form_pages and _path(page.url) != _path(
-                page.location
-            )
+            to_form = _path(page.location) in self._form_pages - {_path(page.url)}
+            return to_form or (leads_to_login(page) and self._spider.scope.contains(page.location))
         if _path(page.url) in self._form_pages and page.url not in self._spider.config.seeds.urls:
             return False  # The login page itself, met as a link.
         return page.status in (401, 403) or self._has_form(page)

@@ -91,4 +91,4 @@ def _write_broken_links(spider: Crawl) -> None:
         sheet.writerow(("url", "source", "status", "reason", "text"))
         for link in spider.ledger.broken_links():
             log.writerow(link[:2])
-            sheet.writerow(spreadsheet_cell(str(cell or "")) for cell in link)
+            sheet.writerow(map(spreadsheet_cell, link))

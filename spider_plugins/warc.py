@@ -54,10 +54,11 @@ class WarcStore:
             os.truncate(folder / unclosed, whole_length(folder / unclosed))
         name = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}.warc.gz"
         spider.ledger.set_notes({"open_warc": name})
-        self._file = (folder / name).open("xb", buffering=0)
+        self._file = (folder / name).open("xb")
         writer = WARCWriter(self._file, warc_version="1.1")
         info = {"software": f"mini_spider/{VERSION}", "format": "WARC File Format 1.1"}
         writer.write_record(writer.create_warcinfo_record(name, info))
+        self._file.flush()
 
     def save(self, page: Page) -> None:
         # Packed outside the lock and appended at once, so a kill seldom finds half a record.
@@ -68,6 +69,7 @@ class WarcStore:
             with self._lock:
                 if self._file:
                     shutil.copyfileobj(packed, self._file, LARGE_BODY)
+                    self._file.flush()
 
     def _records(self, writer: Any, page: Page, body: BinaryIO) -> tuple[Any, Any]:
         request, url = page.request, page.url.partition("#")[0]

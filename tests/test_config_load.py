@@ -36,6 +36,14 @@ def test_a_classic_conf_reads_the_same_however_it_is_saved(encoding, newline):
 
 
 @pytest.mark.parametrize(
+    ("word", "encoding"), [("新闻", "gbk"), ("抓取结果", "gbk"), ("café", "cp1252")]
+)
+def test_a_single_word_in_a_legacy_encoding(word, encoding):
+    conf = f"[spider]\noutput_directory = {word}".encode(encoding)
+    assert load(conf).output_directory == Path(word)
+
+
+@pytest.mark.parametrize(
     ("line", "name", "value"),
     [
         ('Max_Depth = "3" ; three', "max_depth", 3),

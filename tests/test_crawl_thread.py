@@ -183,6 +183,13 @@ def test_sitemaps_come_from_robots_txt_or_the_usual_place(site, crawl, output):
     assert list(output.records) == [s.url, s.url + "b", s.url + "map"]
 
 
+def test_a_sitemap_on_another_host_lists_this_ones_pages(site, crawl, output):
+    s = site({"/": links("/mail"), "/a": "a", "/mail": moved("mailto:me@a.test")})
+    s.routes["/robots.txt"] = text(f"Sitemap: {site({'/': text(s.url + 'a')}).url}")
+    crawl(s.url, sitemaps=True)
+    assert (output.lines("crawled_links.log"), output.broken) == ([s.url, s.url + "a"], [])
+
+
 def test_no_page_from_any_seed_is_an_error_that_names_the_cause(site, crawl):
     s = site({"/": moved("/in"), "/in": answer(status=401)})
     with pytest.raises(CrawlError, match=f"{s.url}: 401 Unauthorized"):

@@ -89,6 +89,10 @@ def test_the_type_decides_what_is_parsed():
     assert found("<a href=x>", "text/plain") == set()
     assert found("@import 'a'; b{c:url(d)}", "text/css") == {"embed a", "asset d"}
     assert found("<svg><image href='i'/></svg>", "image/svg+xml") == {"asset i"}
+    assert found('@charset "big5";a{b:url(日)}'.encode("big5"), "text/css") == {"asset %E6%97%A5"}
+    assert found("<html xmlns='http://www.w3.org/1999/xhtml'><a href='x'/>", "text/xml") == {
+        "page x"
+    }
     assert found("", "text/plain", Refresh="1; url=x") == {"page x"}
 
 

@@ -31,7 +31,8 @@ def test_names_are_readable(url, kind, name):
     assert re.sub("~[a-z2-7]{10}", "~#", file_name(url, kind)) == name
 
 
-PIECES = "/ / a A index .html .HTML .bin . .. %2E %2F %5C %00 %20 ~ ? @ _ : con é e\u0301 %c3%a9 ı i ß ſ s +"
+PIECES = "/ / a A index .html .HTML .bin . .. %2E %2F %5C %00 %20 ~ ? @ _ : "
+PIECES += "con é e\u0301 %c3%a9 ı i ß ſ s +"
 URLS = st.builds(
     lambda origin, pieces: resolve(origin + "/" + "".join(pieces)),
     st.sampled_from(

@@ -12,11 +12,10 @@ import weakref
 from collections import OrderedDict
 from contextlib import suppress
 from functools import cache, lru_cache
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 from urllib.request import getproxies
 
-from requests import PreparedRequest
+from requests import PreparedRequest, Response
 from requests.adapters import HTTPAdapter
 from requests.utils import (
     DEFAULT_CA_BUNDLE_PATH,
@@ -181,6 +180,9 @@ class Adapter(HTTPAdapter):
     def request_url(self, *_: Any, **__: Any) -> str:
         return "/"  # See wire.TARGET.
 
-    def build_response(self, req: PreparedRequest, resp: Any) -> Any:
-        """Keep urllib3's response: requests' own copies the headers and builds a cookie jar."""
-        return SimpleNamespace(request=req, raw=resp, status_code=resp.status)
+    def build_response(self, req: PreparedRequest, resp: Any) -> Response:
+        """A bare response: the full one copies the headers and builds a cookie jar."""
+        response = Response.__new__(Response)
+        response.request, response.raw = req, resp
+        response.status_code, response.headers = resp.status, resp.headers
+        return response

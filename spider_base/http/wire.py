@@ -42,7 +42,8 @@ class _Fields(urllib3.HTTPHeaderDict):
     """urllib3's headers, without an exception for each name that is missing."""
 
     def __init__(self, head: str = "") -> None:
-        self._container = fields = {}
+        fields: dict[str, list[str]] = {}
+        self._container = fields
         if "\n " in head or "\n\t" in head:
             head = _FOLD.sub(" ", head)
         for name, value in _FIELD.findall(head):

@@ -120,7 +120,7 @@ def test_oversized_and_endless_bodies_are_skipped(site, crawl, output):
     bomb = zstd.compress(b" " * 2**27)
     s = site({
         "/": links("/big", "/bomb", "/radio", "/moved"),
-        "/big": raw(OK + b"Content-Type: a/b\r\nContent-Length: 99999999999\r\n\r\n", forever=b"x" * 9999),
+        "/big": raw(OK + b"Content-Length: 99999999999\r\n\r\n", forever=b"x" * 9999),
         "/bomb": answer(bomb, Content_Encoding="zstd"),
         "/radio": raw(OK + b"Content-Type: text/event-stream\r\n\r\n", forever=b"x", gap=0.01),
         "/moved": raw(b"HTTP/1.1 302 X\r\nLocation: /\r\n\r\n", forever=b"x" * 9999),

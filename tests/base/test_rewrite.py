@@ -25,6 +25,10 @@ def edit(body, kind="text/html", form=Format.HTML):
             "<a title='>' href=\"L\"><a href=#top><a href=''>",
         ),
         ('<a href="q?a=1&copy=2"><a href="q?a=1&amp;copy=2">', '<a href="Q"><a href="Q">'),
+        (
+            '<a class="c" href="x#f"><a href="y">',
+            '<a class="c" href="L#f"><a href="http://a.test/d/y">',
+        ),
         ('<a href="y?a&b">', '<a href="http://a.test/d/y?a&amp;b">'),
         ('<img srcset="x 1x,x 2x" data-src="./x">', '<img srcset="L 1x,L 2x" data-src="L">'),
         ('<p style="a:url(&quot;x&quot;)">', '<p style="a:url(&#34;L&#34;)">'),

@@ -39,7 +39,9 @@ def login(s, password="s3cret"):
     return {"login": {"url": s.url + "login", "field.user": "me", "field.pass": password}}
 
 
-@pytest.mark.parametrize("locked_out", [moved("/login?next=x"), FORM, answer(status=401)])
+@pytest.mark.parametrize(
+    "locked_out", [moved("/login?next=x"), moved("/sign-in"), FORM, answer(status=401)]
+)
 @pytest.mark.parametrize("threads", [1, 4])
 def test_an_expired_session_is_renewed_and_no_login_page_is_saved(
     site, crawl, output, locked_out, threads
