@@ -189,6 +189,7 @@ class Spider(Crawl):
         summary.seconds = time.monotonic() - began
         summary.status = 3 if summary.error else max(summary.status, bool(summary.plugin_errors))
         self._call_at_end("finish")
+        summary.seconds = time.monotonic() - began
         summary.status = int(summary.status or bool(summary.plugin_errors))
         if not summary.ended_by:
             self.table.mark_finished()

@@ -145,7 +145,7 @@ _MAX_FOLDERS = 120  # Characters in all folders below the host's.
 
 
 def file_name(url: str, media_type: str) -> str:
-    """A readable relative path. It holds a hash of the URL wherever the rest loses something."""
+    """A readable relative path. It holds a short hash wherever the rest loses something."""
     origin = origin_of(url)
     path, mark, query = url[len(origin) + 1 :].replace("#", "?", 1).partition("?")
     folders, _, last = path.rpartition("/")
@@ -159,8 +159,11 @@ def file_name(url: str, media_type: str) -> str:
     stem, stem_exact = _part(f"{stem}@{query}" if query else stem)
     if exact and stem_exact:
         return f"{folder}/{stem}{ending}"
-    tag = base64.b32encode(hashlib.sha256(url.encode()).digest()[:10])[:10].decode().lower()
-    return f"{folder}/{stem}~{tag}{ending}"
+    return f"{folder}/{stem}{_tag(url)}{ending}"
+
+
+def _tag(text: str) -> str:
+    return "~" + base64.b32encode(hashlib.sha256(text.encode()).digest()[:10])[:10].decode().lower()
 
 
 def _ending(own: str, media_type: str) -> str:
@@ -174,20 +177,22 @@ def _ending(own: str, media_type: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _folder_name(origin: str, folders: str) -> tuple[str, bool]:
+    """The folders' path, and whether it is whole. A folder's name carries its own hash."""
     host = host_of(origin)
     port, secure = netloc_of(origin)[len(host) + 1 :], origin.startswith("https")
     name, exact = _part(host)
+    name += "" if exact and "+" not in host else _tag(host)
     if port or not secure:
         name += f"+{'https' if secure else ''}{port or 'http'}"
-    exact, length = exact and "+" not in host, 0
+    limit = len(name) + _MAX_FOLDERS
     for segment in folders.split("/")[:-1]:
-        part, part_exact = _part(segment)
-        if (length := length + len(part) + 1) > _MAX_FOLDERS:
-            return name, False
+        part, exact = _part(segment)
         # Every file's name has an ending, so no folder's may.
-        name += f"/{part}~" if _ENDING.search(part.upper().casefold()) else f"/{part}"
-        exact = exact and part_exact
-    return name, exact
+        part += _tag(segment) if not exact else "~" if _ENDING.search(part) else ""
+        if len(name) + len(part) >= limit:
+            return name, False
+        name += "/" + part
+    return name, True
 
 
 def _part(segment: str) -> tuple[str, bool]:

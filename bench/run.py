@@ -159,7 +159,12 @@ def cluster(bench: Bench) -> None:
 
     with servers.Redis() as server:
         client = redis.Redis.from_url(server.url)
-        for site, threads, count in (("slow", 4, 4), ("jdk", 16, 2), ("tree5", 16, 2)):
+        for site, threads, count in (
+            ("slow", 4, 4),
+            ("slow", 2, 4),
+            ("jdk", 16, 2),
+            ("tree5", 16, 2),
+        ):
             alone = ours(bench.urls[site], threads=threads)
             shared = [*alone, "--url-table", server.url]
             name = f"{count} workers"
@@ -168,7 +173,7 @@ def cluster(bench: Bench) -> None:
                 client.flushall()
                 client.config_resetstat()
 
-            commands = {f"one process on {site}": alone, name: shared}
+            commands = {f"one process, {site}, {threads} threads": alone, name: shared}
             bench.compare(
                 commands, copies={name: count}, before=clear, runs=1 if site == "tree5" else 0
             )

@@ -115,7 +115,7 @@ class Bench:
             seconds, memory, pages = map(statistics.median, zip(*results, strict=True))
             first = first or seconds
             print(
-                f"  {name:28} {seconds:7.2f} s {seconds / first:6.2f}x",
+                f"  {name:32} {seconds:7.2f} s {seconds / first:6.2f}x",
                 f"{memory:5.0f} MB {pages:9,.0f} pages",
                 flush=True,
             )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from spider_base.values import Outcome
 
 MAX_ROWS = 1000
+MAX_ALIKE = 10  # Rows for one URL, so that a dead link in the footer hides no other.
 STOP_REQUEST = "a stop request"
 
 
@@ -20,11 +21,14 @@ class Table:
     problem: bool = False  # and even with --quiet.
     rows: list[tuple[object, ...]] = field(default_factory=list)
     total: int = 0
+    counts: Counter[object] = field(default_factory=Counter)  # Of rows, by their first cell.
 
     def add(self, *row: object) -> None:
         self.total += 1
-        if len(self.rows) < MAX_ROWS:
-            self.rows.append(row)
+        if row[0] in self.counts or len(self.rows) < MAX_ROWS:
+            self.counts[row[0]] += 1
+            if self.counts[row[0]] <= MAX_ALIKE and len(self.rows) < MAX_ROWS:
+                self.rows.append(row)
 
 
 def _broken_links() -> Table:

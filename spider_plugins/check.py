@@ -63,7 +63,7 @@ def setup(spider: Crawl, options: Options) -> None:
         if unchecked:
             verb = "was" if unchecked == 1 else "were"
             summary.remarks.append(
-                f"{counted(unchecked, 'URL')} {verb} not checked: see 'skipped'."
+                f"{counted(unchecked, 'URL')} {verb} skipped, and so not checked."
             )
         _list_doubts(spider.ledger, summary)
         if not summary.error:

@@ -110,16 +110,16 @@ def _table_lines(table: Table) -> Iterator[str]:
     yield ""
     yield f"{table.title}:"
     shown = 0
-    for number, (first, group) in enumerate(groupby(table.rows, lambda row: row[:2])):
+    for number, (first, group) in enumerate(groupby(table.rows, lambda row: row[0])):
         if number == _MOST_ROWS:
             break
-        rows = [[str(cell) for cell in row[2:] if cell] for row in group]
-        shown += len(rows)
-        yield "  " + "  ".join(str(cell) for cell in first if cell)
-        for source, *text in filter(None, rows[:_MOST_SOURCES]):
-            yield f"      on {source}" + "".join(f'  "{each}"' for each in text)
-        if len(rows) > _MOST_SOURCES:
-            yield f"      and on {counted(len(rows) - _MOST_SOURCES, 'more page')}"
+        rows, count = list(group), table.counts[first]
+        shown += count
+        yield f"  {first}  " + ", ".join(dict.fromkeys(str(row[1]) for row in rows))
+        for source, *text in (row[2:] for row in rows[:_MOST_SOURCES] if any(row[2:3])):
+            yield f"      on {source}" + "".join(f'  "{each}"' for each in text if each)
+        if count > _MOST_SOURCES:
+            yield f"      and on {counted(count - _MOST_SOURCES, 'more page')}"
     if table.total > shown:
         yield f"  and {table.total - shown:,} more, in {table.file}"
 

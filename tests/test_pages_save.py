@@ -22,6 +22,7 @@ from spider_base.urls import resolve
         ("http://a.test:81/3.11/c.tar.gz", "application/gzip", "a.test+81/3.11/c.tar.gz"),
         (f"https://a.test/{quote('产品/a b.png')}", "image/png", "a.test/产品/a b.png"),
         ("https://a.test/b.html/c.js", "text/javascript", "a.test/b.html~/c.js"),
+        ("https://a.test/en-US/a.html", "text/html", "a.test/en-US~#/a.html"),
         ("https://a.test/about", "text/html", "a.test/about~#.html"),
         ("https://a.test/Read.html", "text/html", "a.test/Read~#.html"),
         ("https://a.test/i.php?id=7", "image/jpeg", "a.test/i.php@id=7~#.jpg"),

@@ -19,6 +19,14 @@ def test_text_from_pages_stays_text(site, command, output):
     assert f"broken {s.url}a,b: 404 Not Found" in (output.path / "spider.log").read_text("utf-8")
 
 
+def test_a_dead_link_on_every_page_hides_no_other(site, command):
+    s = site({"/": links(*range(1100), "/z"), "/a": answer(status=404), "/z": answer(status=404)})
+    s.routes["*"] = links("/a")
+    printed = command(s.url, "--offline-copy", "no")[1]
+    assert "and on 1,095 more pages" in printed
+    assert f"{s.url}z  404 Not Found" in printed
+
+
 def test_the_report_searches_sorts_and_names_the_full_file(
     site, crawl, output, browser, monkeypatch
 ):
