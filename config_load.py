@@ -84,7 +84,7 @@ class Config:
         True,
     )
     ignore_urls: tuple[str, ...] = _setting(
-        "", read.lines, "Skip URLs that contain one of these. A host name matches whole.", True
+        "", read.url_parts, "Skip URLs that contain one of these. A host name matches whole.", True
     )
     action_links: tuple[str, ...] = _setting(
         "add-to-cart",
@@ -179,7 +179,11 @@ class Config:
 
 
 SETTINGS: dict[str, Setting] = {f.name: f.metadata["setting"] for f in fields(Config) if f.metadata}
-LISTS = {name for name, each in SETTINGS.items() if each.read in (read.lines, read.stores)}
+LISTS = {
+    name
+    for name, each in SETTINGS.items()
+    if each.read in (read.lines, read.url_parts, read.stores)
+}
 _SECTIONS = ("headers", "headers:", "login", "form:", "variant:", "extract", "plugin:")
 
 

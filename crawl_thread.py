@@ -10,7 +10,9 @@ import queue
 import re
 import threading
 import time
-from contextlib import ExitStack, closing, nullcontext
+import traceback
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -81,8 +83,7 @@ class Crawl(Hooks):
         failure = None
         for hook in self.hooks[name]:
             try:
-                with nullcontext() if _is_ours(hook) else Waiting():
-                    hook(*arguments)
+                _run(hook, *arguments)
             except (CrawlError, PageError):
                 raise
             except Exception as error:
@@ -97,9 +98,12 @@ class Crawl(Hooks):
 
     def blame(self, where: str, error: Exception) -> PageError:
         self.summary.plugin_errors += 1
+        reason, trace = describe(error), "\n" + "".join(traceback.format_exception(error)).rstrip()
+        for secret in self.secrets:
+            reason, trace = reason.replace(secret, "***"), trace.replace(secret, "***")
         first = self.summary.plugin_errors == 1  # One traceback is enough to mend it.
-        self.log.error("A plug-in failed on %s: %s", where, describe(error), exc_info=first)
-        return PageError(f"{PLUGIN_ERROR}: {describe(error)}")
+        self.log.error("A plug-in failed on %s: %s%s", where, reason, trace * first)
+        return PageError(f"{PLUGIN_ERROR}: {reason}")
 
 
 class CrawlThread(threading.Thread):
@@ -170,7 +174,7 @@ class CrawlThread(threading.Thread):
         previous = crawl.ledger.saved(task.url)
         kept = self._make_conditional(request, previous)
         began = time.monotonic()
-        with closing(crawl.client.send(request)) as response:
+        with closing((request.send or crawl.client.send)(request)) as response:
             self._sent = response.sent or began
             self._page = page = Page.of(request, response)
             page.previous = previous
@@ -257,8 +261,7 @@ class CrawlThread(threading.Thread):
 
     def _pass_hooks(self, link: Link, page: Page) -> Link:
         for hook in self._crawl.hooks["link"]:
-            with nullcontext() if _is_ours(hook) else Waiting():
-                changed = hook(link, page)
+            changed = _run(hook, link, page)
             if changed and changed.url != link.url:
                 url = resolve(changed.url, page.url)
                 changed = changed.replace(url=url) if url else None
@@ -294,19 +297,19 @@ class CrawlThread(threading.Thread):
         notes = earlier and earlier.packed_notes
         if page and page.notes:
             try:
-                notes = json.dumps(page.notes)
+                notes = json.dumps(page.notes, allow_nan=False)
             except (TypeError, ValueError) as error:
                 reason = self._crawl.blame(page.url, error).reason
                 result = result._replace(outcome=Outcome.BROKEN, reason=reason)
-        if earlier and earlier.outcome is not Outcome.SKIPPED:
+        if earlier:
             links = earlier.links.union(links)
-            if result.outcome is not Outcome.BROKEN:  # The first round stands, unless one fails.
-                result = earlier._replace(task=result.task)
+            result = max(earlier, result, key=_gravity)._replace(task=result.task)
         return attempt._replace(
             result=result._replace(packed_notes=notes, packed_links=links.pack()),
             links=links,
             set_cookie=bool(page and page.location and "set-cookie" in page.headers),
             again=bool(page and page.again),
+            void=bool(page and page.again and page.verdict and page.verdict[0] is Outcome.SKIPPED),
         )
 
     def ask_robots(self, url: str) -> tuple[Attempt, RobotsTxt]:
@@ -331,9 +334,12 @@ class CrawlThread(threading.Thread):
         return Attempt(_result(page), _NO_LINKS, sent, passing, False, response.retry_after()), file
 
 
-def _is_ours(hook: object) -> bool:
+def _run(hook: Callable[..., Any], *arguments: Any) -> Any:
     """Our own hooks only compute. Anyone else's may wait for something."""
-    return str(getattr(hook, "__module__", "")).startswith("spider_plugins.")
+    if str(getattr(hook, "__module__", "")).startswith("spider_plugins."):
+        return hook(*arguments)
+    with Waiting():
+        return hook(*arguments)
 
 
 def _restore(page: Page, previous: Result, body: bytes | Path) -> None:
@@ -346,6 +352,11 @@ def _restore(page: Page, previous: Result, body: bytes | Path) -> None:
             page.headers[name] = value
     with page.open() as file:
         page.media_type, page.format = identify(page.task, page.content_type, file.read(4096))
+
+
+def _gravity(result: Result) -> int:
+    """Of a URL's rounds the first stands, unless a later one fails worse."""
+    return (result.outcome is Outcome.BROKEN) + result.is_failure
 
 
 def _is_passing(status: int) -> bool:

@@ -71,6 +71,10 @@ class Spider(Crawl):
         super().__init__(seeds)
         self._turns: queue.Queue[Turn | None] = queue.Queue()
         self._used = self.crawling = False
+        if seeds.url_table:  # A missing driver or a bad URL is told before anything is written.
+            from spider_base.redis_frontier import client_for
+
+            client_for(seeds.url_table)
         spider_plugins.set_up(self)
 
     @classmethod

@@ -112,6 +112,12 @@ def link_text(element: Element) -> str:
     return text[:MAX_TEXT_LENGTH]
 
 
+def inert_elements(root: Element) -> set[Element]:
+    """A template's content is a pattern for scripts to fill in, unless it is a shadow root."""
+    templates = (each for each in root.iter("template") if not each.get("shadowrootmode"))
+    return {element for template in templates for element in template.iter()}
+
+
 def _add(hrefs: Hrefs, spans: Iterable[markup.Span], kind: Kind, text: str = "") -> None:
     for span in spans:
         if span.href[:5] != "data:":
@@ -120,9 +126,7 @@ def _add(hrefs: Hrefs, spans: Iterable[markup.Span], kind: Kind, text: str = "")
 
 def _read_html(root: Element, text: str, hrefs: Hrefs) -> list[str]:
     """Collect a tree's links, and give its robots tags in the form of X-Robots-Tag headers."""
-    # A template's content is a pattern for scripts to fill in, unless it is a shadow root.
-    templates = [each for each in root.iter("template") if not each.get("shadowrootmode")]
-    inert = {element for template in templates for element in template.iter()}
+    inert = inert_elements(root)
     pages, robots = hrefs[Kind.PAGE], []
     for anchor in root.iter("a"):  # Nearly all links are here, so this loop does the least it can.
         href = anchor.get("href", ":").partition("#")[0]

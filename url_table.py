@@ -1,8 +1,9 @@
 """The locked URL table: what is known, at what depth, and what is due now.
 
 Each URL is fetched once, at the depth of its shortest path, whatever the threads' timing: when a
-finished page turns out to be shallower, its stored links are offered again. A crawl thread visits
-the lock once for each page. The rows are kept by a frontier, in SQLite or in Redis.
+finished page turns out to be shallower, its stored links are offered again. Only a URL of which
+more is wanted than before, or one that a cookie sends back, is asked for twice. A crawl thread
+visits the lock once for each page. The rows are kept by a frontier, in SQLite or in Redis.
 """
 
 import math
@@ -12,12 +13,13 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 
 from config_load import Config
+from spider_base.errors import CrawlError
 from spider_base.frontier import Frontier, Limits, Opening, Release
 from spider_base.ledger import Ledger
 from spider_base.local_frontier import LocalFrontier
 from spider_base.robots import Robots, RobotsTxt
 from spider_base.scope import OUT_OF_SCOPE, Scope, step
-from spider_base.urls import host_of, origin_of
+from spider_base.urls import host_of, origin_of, site_of
 from spider_base.values import (
     FIRST,
     Attempt,
@@ -62,7 +64,9 @@ class UrlTable:
         self._held: set[str] = set()  # Hosts whose robots.txt is being fetched.
         self._mapped: set[str] = set()  # Origins whose sitemaps were offered.
         self._offered: dict[str, dict[str, tuple[float, int, float]]] = {kind: {} for kind in Kind}
-        self._moves = self._losses = self._moves_reviewed = 0
+        self._moves: set[tuple[str, str]] = set()  # Seeds' redirects, as (target, source).
+        self._moves_read = self._moves_reviewed = self._losses = 0
+        self._resumed = False
         self._paused = self._closed = False
         self._wake, self._wake_time = threading.Event(), 0.0
         self._limits = limits = Limits(
@@ -84,6 +88,7 @@ class UrlTable:
     def open(self, shape: str, *, resume: bool) -> Opening:
         run_time = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
         opening = self._frontier.open(shape, run_time, resume=resume)
+        self._resumed = opening.mode == "resume"
         if opening.needs_seeds:
             self.add(self._config.seeds.urls)
             self._frontier.seeded()
@@ -109,7 +114,7 @@ class UrlTable:
             self._wake_time = time.monotonic() + min(due_in, patience)
         self._after(refused, commit=bool(refused))
         if over:
-            return not self._paused and self._review_scope()
+            return not self._closed and self._review_scope()
         self._wake.wait(min(due_in, patience))
         return True
 
@@ -140,9 +145,11 @@ class UrlTable:
 
     def _review_scope(self) -> bool:
         """After a seed moved, links that other seeds' pages had to its new place are in scope."""
-        if self._moves == self._moves_reviewed or len(self._config.seeds.urls) == 1:
+        with self._lock:
+            self._catch_up()
+        if self._moves_read == self._moves_reviewed:
             return False
-        self._moves_reviewed = self._moves
+        self._moves_reviewed = self._moves_read
         self.collect()
         outside = self._ledger.results("tier IN (1, 2) OR refusal = ?", OUT_OF_SCOPE)
         sources = {each.referrer for each in outside if self._scope.contains(each.url)}
@@ -165,9 +172,9 @@ class UrlTable:
             if self._is_retried(attempt) and task.attempt < self._config.retries:
                 retry = task._replace(attempt=task.attempt + 1, priority=FIRST)
                 release = release._replace(result=None, back=retry, delay=back_off(retry.attempt))
+            elif attempt.void:
+                release = release._replace(result=None, back=task._replace(priority=FIRST))
             else:
-                if result.location and task.role & Role.SEED:
-                    self._frontier.add_move(result.location, task.url)
                 offers = self._offers(task, attempt.links, attempt)
                 if attempt.again:
                     again = task._replace(attempt=0, round=task.round + 1, priority=FIRST)
@@ -182,6 +189,8 @@ class UrlTable:
                 return
             attempt = attempt._replace(passing=self._is_retried(attempt))
             failures = self._robots.learn(task.url, attempt, file)
+            if self._resumed:
+                self._insist_on_the_site(task.url)
             host, delay = host_of(task.url), self._robots.file(task.url).delay
             release = Release(
                 task,
@@ -202,6 +211,17 @@ class UrlTable:
             self._frontier.commit()
 
     # Under the lock.
+
+    def _insist_on_the_site(self, url: str) -> None:
+        """Resuming during an outage of the only site must not use up all the tasks that wait."""
+        if reason := self._robots.outage(url):
+            self._catch_up()
+            seeds = self._config.seeds.urls
+            origins = set(map(origin_of, [*seeds, *(target for target, _ in self._moves)]))
+            if origin_of(url) in origins and len(set(map(site_of, seeds))) == 1:
+                raise CrawlError(
+                    f"cannot resume now, so try again later. {origin_of(url)}: {reason}"
+                )
 
     def _is_retried(self, attempt: Attempt) -> bool:
         return attempt.passing and attempt.retry_after <= MAX_RETRY_AFTER
@@ -299,6 +319,9 @@ class UrlTable:
 
     def _redirect(self, source: Task, url: str, attempt: Attempt | None) -> Task:
         """A chain that has set a cookie may come back to each URL once."""
+        if source.role & Role.SEED and (url, source.url) not in self._moves:
+            self._frontier.add_move(url, source.url)
+            self._catch_up()
         if attempt and attempt.set_cookie:
             source = source._replace(role=source.role | Role.COOKIE)
         trail = [*source.trail.split(), source.url]
@@ -310,13 +333,15 @@ class UrlTable:
     def _catch_up(self) -> None:
         """Widen the scope by seeds that moved, and forget offers that no longer tell."""
         frontier = self._frontier
-        if len(frontier.moves) == self._moves and frontier.losses == self._losses:
+        if len(frontier.moves) == self._moves_read and frontier.losses == self._losses:
             return
-        widened = [self._scope.add(*move) for move in frontier.moves[self._moves :]]
+        moves = frontier.moves[self._moves_read :]
+        self._moves.update(moves)
+        widened = [self._scope.add(*move) for move in moves]
         if any(widened) or frontier.losses != self._losses:
             for offered in self._offered.values():
                 offered.clear()
-        self._moves, self._losses = len(frontier.moves), frontier.losses
+        self._moves_read, self._losses = self._moves_read + len(moves), frontier.losses
 
 
 def _beats(way: tuple[float, int, float], known: tuple[float, int, float]) -> bool:

@@ -82,8 +82,8 @@ class BatchStore(ABC):
                 try:
                     self.write(rows)
                     return
-                except self.errors as error:
-                    if time.monotonic() > give_up:
+                except Exception as error:
+                    if not isinstance(error, self.errors) or time.monotonic() > give_up:
                         self._failure = self._down(error)
                         raise self._failure from None
                     time.sleep(0.25)

@@ -26,7 +26,8 @@ def refuse_streams(response: Response) -> None:
 
 def error_body(response: Response) -> bytes:
     """A short body of a redirect or an error. Reading it keeps the connection alive."""
-    if response.length is not None and response.length <= _MAX_ERROR_SIZE:
+    length = response.length
+    if response.status >= 400 if length is None else length <= _MAX_ERROR_SIZE:
         with suppress(PageError):
             return response.start(_MAX_ERROR_SIZE)
     return b""

@@ -1,5 +1,8 @@
 """Serves a folder seed on loopback, as a static host would. Nothing outside it is served."""
 
+import html
+import io
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +11,7 @@ from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
 from socketserver import ThreadingTCPServer
 from typing import Any
+from urllib.parse import quote, unquote
 
 
 class _Handler(SimpleHTTPRequestHandler):
@@ -27,6 +31,17 @@ class _Handler(SimpleHTTPRequestHandler):
             return super().send_head()
         self.send_error(404)
         return None
+
+    def list_directory(self, path: Any) -> io.BytesIO:
+        """A folder without an index lists its files, but not hidden ones such as .env or .git."""
+        entries = sorted(each for each in Path(path).iterdir() if not each.name.startswith("."))
+        hrefs = (quote(os.fsencode(each.name)) + "/" * each.is_dir() for each in entries)
+        body = "".join(f'<p><a href="{h}">{html.escape(unquote(h))}</a>\n' for h in hrefs).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "text/html; charset=utf-8")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        return io.BytesIO(body)
 
     def translate_path(self, path: str) -> str:
         """/about is about.html, as on most static hosts."""

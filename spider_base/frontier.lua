@@ -175,7 +175,8 @@ function operations.claim()
     for _, name in ipairs({'due', 'later', 'leases'}) do
       times[#times + 1] = tonumber(call('ZRANGE', name, 0, 0, 'WITHSCORES')[2])
     end
-    if not call('HGET', 'crawl', 'seeded') then times[#times + 1] = now end
+    if not call('HGET', 'crawl', 'seeded') then return {0} end
+    if count('waiting', 0) == 0 then return {-1} end
     return {#times > 0 and math.max(0, math.min(unpack(times)) - now) or -1}
   end
   local url, host = best.head:sub(13), best.host

@@ -39,7 +39,7 @@ class Release(NamedTuple):
 
 
 class Frontier(Protocol):
-    """All but `commit` and `close` are called under the table's lock."""
+    """From `claim` to `due_in`, and `wants_commit`, are called under the table's lock."""
 
     # Seeds' redirects, as (target, source). They widen the scope, and only ever grow.
     moves: list[tuple[str, str]]

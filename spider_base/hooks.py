@@ -1,5 +1,6 @@
 """The one way to extend a crawl. Each `on_...` method takes a function, or decorates one."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
@@ -22,6 +23,8 @@ class Hooks:
         self.hooks: dict[str, list[Callable[..., Any]]] = {name: [] for name in names}
 
     def _add(self, name: str, hook: _Hook) -> _Hook:
+        if inspect.iscoroutinefunction(hook):
+            raise TypeError("hooks are called from threads, and cannot be async")
         self.hooks[name].append(hook)
         return hook
 
@@ -46,7 +49,7 @@ class Hooks:
         return self._add("link", hook)
 
     def on_result(self, hook: _OnResult) -> _OnResult:
-        """Once for each task, after its last attempt."""
+        """After the last attempt at a task."""
         return self._add("result", hook)
 
     def on_review(self, hook: _OnSummary) -> _OnSummary:

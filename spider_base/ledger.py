@@ -43,7 +43,7 @@ class Ledger:
         self._lock = threading.RLock()
         with self._locked():
             self._db = sqlite3.connect(
-                path or "", 0.2, isolation_level=None, check_same_thread=False
+                path or "", timeout=0.2, isolation_level=None, check_same_thread=False
             )
             try:
                 self._prepare()

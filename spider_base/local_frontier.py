@@ -43,11 +43,13 @@ class LocalFrontier:
     def open(self, shape: str, run_time: str, *, resume: bool) -> Opening:
         ledger = self._ledger
         if not (resume and ledger.note("unfinished") == shape):
-            notes = {"unfinished": shape, "run_time": run_time, "moves": [], "counts": [0, 0]}
+            notes = {"unfinished": shape, "run_time": run_time, "moves": 0, "counts": [0, 0]}
             refreshes = ledger.begin(notes | {"seeded": False})
             return Opening("refresh" if refreshes else "start", run_time, needs_seeds=True)
         self._partial, self._number = True, ledger.last_number()
-        self.moves += map(tuple, ledger.note("moves"))
+        while len(self.moves) < ledger.note("moves"):
+            self.moves += map(tuple, ledger.note(f"moves from {len(self.moves)}"))
+        self._moves_written = len(self.moves)
         self._done, self._failed = ledger.note("counts")
         for name, priority, count in ledger.waiting_hosts():
             host = self._schedule.host(name)
@@ -178,8 +180,9 @@ class LocalFrontier:
                 written = [(entry, entry.result) for entry in batch if entry.done and entry.result]
                 notes: dict[str, object] = {"counts": [self._done, self._failed]}
                 if len(self.moves) > self._moves_written:
-                    notes["moves"], self._moves_written = list(self.moves), len(self.moves)
-            if not rows:
+                    notes[f"moves from {self._moves_written}"] = self.moves[self._moves_written :]
+                    notes["moves"] = self._moves_written = len(self.moves)
+            if not rows and len(notes) == 1:
                 return
             try:
                 self._flush_stores()

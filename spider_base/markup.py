@@ -56,7 +56,7 @@ def lazy(value: str) -> Iterator[Span]:
     """Scripts keep all sorts in data- attributes, so a value has to look like a URL."""
     if "url(" in value:
         yield from css(value)
-    elif re.search("[/.?]", value) and not re.search(r'[{}<"]|^rgb', value):
+    elif re.search("[/.?]", value) and not re.search(r'[{}<"]|^[\w-]+\(|^[\d.]+\w{0,2}$', value):
         yield Span(0, len(value), value)
 
 
@@ -83,7 +83,7 @@ def css(text: str) -> Iterator[Span]:
         if group := match.lastindex:
             imported = rule == "@import"
             is_url = group > 2 or imported or calls[-1:] == ["image-set("]
-            if is_url and (imported or not rule) and (raw := match[group].rstrip()):
+            if is_url and (imported or not rule) and (raw := _trimmed(match[group])):
                 start, href = match.start(group), _CSS_ESCAPE.sub(_unescape, raw)
                 yield Span(start, start + len(raw), href, Kind.EMBED if imported else Kind.ASSET)
             rule = "" if imported else rule
@@ -97,6 +97,12 @@ def css(text: str) -> Iterator[Span]:
             del calls[-1:]
         elif token[-1] == "(" and token[0] not in "/\\":
             calls.append(token)
+
+
+def _trimmed(raw: str) -> str:
+    """Without the white space at its end, but for one that is escaped."""
+    bare = raw.rstrip()
+    return raw[: len(bare) + (len(bare) - len(bare.rstrip("\\"))) % 2]
 
 
 def _unescape(match: re.Match[str]) -> str:

@@ -129,10 +129,11 @@ class Page:
     @property
     def base(self) -> str:
         """What relative links start from."""
+        own = self.request.base or self.url
         for element in self.tree.iter("base"):
             if (href := element.get("href")) is not None:
-                return resolve(href, self.url) or self.url
-        return self.url
+                return resolve(href, own) or own
+        return own
 
     def stored_headers(self, secrets: Collection[str] = ()) -> list[tuple[str, str]]:
         """The headers that are true of the decoded body, less any that may hold a secret."""
@@ -160,8 +161,12 @@ class Page:
 
     def reject(self, reason: str, outcome: Outcome = Outcome.SKIPPED) -> None:
         """Neither save this response nor follow its links."""
-        self.verdict = outcome, reason
+        self.verdict = Outcome(outcome), str(reason)
 
     def ask_again(self) -> None:
-        """Have the URL requested once more, paced as usual, with `task.round` one higher."""
+        """Have the URL requested once more, paced as usual.
+
+        After `reject`, the new answer takes this one's place. Otherwise this one is the page, and
+        the new one, with `task.round` one higher, adds only its links and notes.
+        """
         self.again = True

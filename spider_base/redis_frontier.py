@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from spider_base.batch_store import missing_driver
-from spider_base.errors import CrawlError
+from spider_base.errors import ConfigError, CrawlError
 from spider_base.frontier import Limits, Opening, Release
 from spider_base.ledger import Ledger
 from spider_base.urls import host_of, without_password
@@ -54,6 +54,20 @@ def _unpack(task: Task, packed: bytes) -> Result:
     return Result._make([task, Outcome(outcome), *rest, links])
 
 
+def client_for(url: str) -> redis.Redis:
+    """It has not connected yet, but its URL has been checked."""
+    try:
+        client = redis.Redis.from_url(
+            url, socket_timeout=5, socket_connect_timeout=5, retry=Retry(NoBackoff(), 0)
+        )
+        pool = client.connection_pool
+        pool.connection_class(**pool.connection_kwargs)
+    except (ValueError, TypeError, redis.RedisError):
+        cause = "its port or an option is wrong (ssl_ options need rediss://)"
+        raise ConfigError(f"url_table: {without_password(url)}: {cause}") from None
+    return client
+
+
 class RedisFrontier:
     def __init__(
         self, url: str, ledger: Ledger, flush_stores: Callable[[], None], limits: Limits
@@ -61,12 +75,7 @@ class RedisFrontier:
         self.moves: list[tuple[str, str]] = []
         self.losses = 0
         self._name, self._ledger, self._flush_stores = without_password(url), ledger, flush_stores
-        try:
-            self._redis = redis.Redis.from_url(
-                url, socket_timeout=5, socket_connect_timeout=5, retry=Retry(NoBackoff(), 0)
-            )
-        except (ValueError, TypeError):
-            raise CrawlError(f"{self._name} is not a valid Redis URL") from None
+        self._redis = client_for(url)
         self._script = self._redis.register_script(
             Path(__file__).with_name("frontier.lua").read_text()
         )
@@ -89,7 +98,7 @@ class RedisFrontier:
         return self._script([self._prefix], [message, packed])
 
     def _call(self, operation: str, packed: bytes = b"", **arguments: Any) -> Any:
-        """One step, tried until Redis is back. Each is safe to repeat."""
+        """One step, tried until Redis is back. A repeat at worst leaves a task to its lease."""
         give_up = time.monotonic() + (PATIENCE if self._epoch else 0)
         while not self._failure:
             try:

@@ -16,6 +16,7 @@ from w3lib.encoding import html_body_declared_encoding
 from spider_base import markup
 from spider_base.page import Format, decode
 from spider_base.urls import resolve, resolve_all
+from spider_base.values import Kind
 
 Local = Callable[[str], str | None]  # A URL -> the relative path of its file, if it is saved.
 
@@ -43,10 +44,11 @@ _HARMLESS = r"""(?: (?:class|id|title|rel|target|accesskey)="[^"]*+")*+"""
 _USUAL_ANCHOR = re.compile(
     rf"""({_HARMLESS} href=")([\w./%-]*+)((?:#[!$-~]*+)?"{_HARMLESS})""", re.ASCII
 )
-_REFERENCE = re.compile(r"&(?:#\w+;?|(\w+)([;=]?))")
+_REFERENCE = re.compile(r"&(?:#[xX]?[0-9a-fA-F]{1,9};?|(\w+)([;=]?))")
 _PROLOGUE = re.compile(
     rf"(?is)(?:\s++|{_COMMENT}|<[?!][^>]*+>|<(?:html|head)(?={_SPACE}>]){_INSIDE_TAG}>)*+"
 )
+_NO_ADDRESS = re.compile(r"^data:|\{\{|\$\{")  # The last two are a template's.
 _BOM = "\xef\xbb\xbf"
 
 
@@ -103,7 +105,7 @@ class _Editor:
         return _TOKEN.sub(self._token, source)
 
     def css(self, source: str) -> str:
-        return self._splice(source, markup.css, decoded=False)
+        return self._splice(source, markup.ANY_ELEMENT["style"], decoded=False)
 
     def _resolve(self, href: str) -> str:
         return resolve_all([href], self._base, self._query_encoding)[0]
@@ -148,7 +150,7 @@ class _Editor:
         for name, raw in attributes.items():
             if place := places.get(name) or markup.ANY_ELEMENT.get(name):
                 text = self._text(raw)
-                if (edited := self._splice(text, place.syntax)) != text:
+                if (edited := self._splice(text, place)) != text:
                     edits[name] = edited
         if tag == "form" and (action := self._text(attributes.get("action", ""))):
             edits["action"] = action if action[0] == "#" else self._resolve(action) or action
@@ -185,10 +187,12 @@ class _Editor:
             f"{match.string[match.start() : match.start(group) - (group < 4)]}{mark}{value}{mark}"
         )
 
-    def _splice(self, value: str, syntax: markup.Syntax, *, decoded: bool = True) -> str:
+    def _splice(self, value: str, place: markup.Place, *, decoded: bool = True) -> str:
         parts: list[str] = []
         position = 0
-        for start, end, href, _ in syntax(value):
+        for start, end, href, _ in place.syntax(value):
+            if href[:1] == "#" and place.kind is not Kind.PAGE:  # A shape in the page's own SVG.
+                continue
             target = self._target(href if decoded else self._decoded_href(href))
             if target is not None:
                 if end - start < len(value):  # It stands among quotes, brackets or spaces.
@@ -203,7 +207,7 @@ class _Editor:
 
     def _target(self, href: str) -> str | None:
         address, mark, fragment = href.strip().partition("#")
-        if (not address and self._base == self._url) or address[:5] == "data:":
+        if (not address and self._base == self._url) or _NO_ADDRESS.search(address):
             return None
         url = self._resolve(address) if address else self._base
         if not url:

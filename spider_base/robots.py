@@ -88,6 +88,11 @@ class Robots:
             return PageError(DISALLOWED, Outcome.SKIPPED)
         return origin.refusal
 
+    def outage(self, url: str) -> str | None:
+        """Why the whole origin is refused, if it has not answered in this run."""
+        origin = self._origin(url)
+        return origin.refusal.reason if origin.refusal and not origin.answered else None
+
     def learn(self, url: str, attempt: Attempt, file: RobotsTxt) -> int:
         """Take in the answer to `next_url(url)`. Gives the number of failures, if it is retried."""
         origin, result = self._origin(url), attempt.result

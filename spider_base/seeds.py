@@ -1,5 +1,6 @@
 """Seeds as people type them: URLs with or without a scheme, and folders."""
 
+import csv
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -51,7 +52,8 @@ class Seeds:
     def _add_folder(self, folder: Path) -> None:
         folder = folder.resolve()
         if not folder.is_dir():
-            raise ValueError(f"there is no folder {folder}")
+            cause = f"{folder} is a file; name its folder" if folder.exists() else None
+            raise ValueError(cause or f"there is no folder {folder}")
         if folder in self.folders.values():
             return
         name = re.sub("[^a-z0-9]+", "-", folder.name.lower())[:50].strip("-") or "folder"
@@ -86,17 +88,19 @@ def seeds_from(texts: Iterable[str | Path]) -> Seeds:
 
 def read_seeds(path: Path) -> Seeds:
     """A seed list. Its first line may be a title, and folders are relative to the file."""
-    seeds, first = Seeds(), True
+    seeds, first, columns = Seeds(), True, None
     for number, line in enumerate(read_lines(path), 1):
-        line = line.strip()
+        line = line.replace("\u200b", "").strip()
         if not line.strip(',;"') or line.startswith(("#", ";")):
             continue
         try:
-            seeds.add(line, path.parent)
-        except ValueError as error:
+            cell = next(csv.reader([line], delimiter=columns[0]))[0] if columns else line
+            seeds.add(cell, path.parent)
+        except (ValueError, csv.Error) as error:
             title = first and not re.search(r"[/@]|\w[.:]\w", line)
             if not title or "./" in str(error):
                 raise ConfigError(f"{path}, line {number}: {error}") from None
+            columns = re.search("[,;]", line)  # A spreadsheet's header; its first column counts.
         first = False
     if not seeds.urls:
         raise ConfigError(f"{path} names no seed; write one URL on each line")

@@ -32,6 +32,15 @@ def lines(text: str) -> tuple[str, ...]:
     return tuple(item.strip() for item in text.splitlines() if item.strip())
 
 
+def url_parts(text: str) -> tuple[str, ...]:
+    for item in lines(text):
+        if re.search(r"\*|\\|^\^|\$$|,\s", item):
+            raise ValueError(
+                f"{item!r}: each line is plain text to look for, such as .pdf or /tag/"
+            )
+    return lines(text)
+
+
 def whole(least: int, most: int = 10**12) -> Callable[[str], int]:
     def read(text: str) -> int:
         if not re.fullmatch(r"[+-]?\d{1,15}(\.0)?", line(text)):

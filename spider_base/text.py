@@ -25,7 +25,9 @@ def read_lines(path: Path) -> list[str]:
     # A word or two fits nearly any encoding, so those get this system's own, or the likeliest.
     wordy, own = len(data.translate(None, bytes(range(128)))) > 40, locale.getencoding()
     legacy = _LEGACY if wordy else [own] if own.startswith("cp") else _LEGACY[:2]
-    match = from_bytes(data, cp_isolation=_UNICODE + legacy, threshold=1).best()
+    is_utf8 = b"\0" not in data and data.decode(errors="ignore").encode() == data
+    choices = ["utf_8"] if is_utf8 else _UNICODE + legacy  # An odd text is no less UTF-8.
+    match = from_bytes(data, cp_isolation=choices, threshold=100).best()
     if match is None:
         raise ConfigError(f"{path} is in no encoding that can be told; save it as UTF-8")
     return re.split("\r*\n|\r", str(match).replace("\ufeff", "").rstrip("\x1a"))

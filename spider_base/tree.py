@@ -17,6 +17,9 @@ _XPATH_WORDS = """and or div mod node text comment processing-instruction last p
     local-name namespace-uri name string concat starts-with contains substring-before
     substring-after substring string-length normalize-space translate boolean not true false lang
     number sum floor ceiling round"""
+_INLINE = {"a", "abbr", "b", "bdi", "big", "cite", "code", "del", "dfn", "em", "font", "i", "ins"}
+_INLINE |= {"kbd", "mark", "q", "ruby", "s", "samp", "small", "span", "strong", "sub", "sup"}
+_INLINE |= {"time", "tt", "u", "var", "wbr"}
 _parsers = threading.local()  # A parser has a lock, so sharing one would run them in turn.
 
 
@@ -84,6 +87,18 @@ def text_of(element: Element) -> str:
     return " ".join((element.text or "").split())
 
 
+def shown_text(element: Element) -> str:
+    """Like `text_of` but slower, as a reader sees it: no scripts, and a space between blocks."""
+    parts = []
+    for event, each in etree.iterwalk(element, ("start", "end")):
+        parts.append("" if each.tag in _INLINE else " ")
+        if event == "end":
+            parts.append("" if each is element else each.tail or "")
+        elif each is element or each.tag not in ("script", "style"):
+            parts.append(each.text or "")
+    return " ".join("".join(parts).split())
+
+
 @lru_cache(maxsize=256)
 def selector(text: str) -> Callable[[Element], list[str]]:
     """Compile CSS, which may end in ::text or ::attr(name), or XPath. Raises ValueError."""
@@ -113,5 +128,5 @@ def selector(text: str) -> Callable[[Element], list[str]]:
 
 def _as_text(value: object) -> str:
     if isinstance(value, Element):
-        return text_of(value)
+        return shown_text(value)
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value).strip()

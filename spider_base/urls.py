@@ -26,6 +26,11 @@ def resolve(href: str, base: str | None = None) -> str | None:
     return whole.partition("#")[0]
 
 
+def is_malformed(href: str, base: str) -> bool:
+    """Whether it is meant for the web, but no browser can read it."""
+    return not URL.canParse(href, base) and href.lstrip().lower().startswith(("http", "//"))
+
+
 class _Folder(dict[str, str]):
     """href -> URL, for all pages of one folder. _OWN_NAME stands in for each page's name."""
 

@@ -98,7 +98,10 @@ class Link:
         return self.kind in (Kind.ASSET, Kind.EMBED)
 
     def replace(self, **changes: Any) -> Self:
-        return dataclasses.replace(self, **changes)
+        link = dataclasses.replace(self, **changes)
+        if not isinstance(link.score, int | float) or not abs(link.score) < 1e8:
+            raise TypeError(f"a score is a number below 100,000,000, not {link.score!r}")
+        return link
 
 
 class Links(NamedTuple):
@@ -167,6 +170,11 @@ class Result(NamedTuple):
         return self.task.referrer
 
     @property
+    def is_failure(self) -> bool:
+        """Whether the server is at fault: a 5xx, no answer, or a body that broke off."""
+        return self.outcome is Outcome.BROKEN and not 300 <= (self.status or 0) < 500
+
+    @property
     def notes(self) -> dict[str, Any]:
         """What plug-ins put in `Page.notes`."""
         return json.loads(self.packed_notes) if self.packed_notes else {}
@@ -194,7 +202,8 @@ class Attempt(NamedTuple):
     silent: bool = False
     retry_after: float = 0
     set_cookie: bool = False
-    again: bool = False
+    again: bool = False  # A hook asks for another round,
+    void: bool = False  # or for this round once more.
 
 
 class BrokenLink(NamedTuple):

@@ -57,11 +57,11 @@ def _features(config: Config) -> Iterator[tuple[str, Options]]:
 
 def _load(name: str, folder: Path) -> ModuleType:
     """A file, a module beside the conf, or an installed module."""
-    if str(folder.absolute()) not in sys.path:
-        sys.path.append(str(folder.absolute()))
+    path = folder / name
+    if str(path.parent.absolute()) not in sys.path:
+        sys.path.append(str(path.parent.absolute()))
     if not name.endswith(".py"):
         return importlib.import_module(name)
-    path = folder / name
     spec = importlib.util.spec_from_file_location(f"mini_spider_plugin_{path.stem}", path)
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

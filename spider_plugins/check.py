@@ -6,23 +6,25 @@ from functools import lru_cache
 from urllib.parse import unquote
 
 from crawl_thread import Crawl
-from pages_parse import link_text
+from pages_parse import inert_elements, link_text
 from spider_base.forms import leads_to_login
 from spider_base.http.client import Request, status_text
 from spider_base.ledger import Ledger
 from spider_base.page import Page
 from spider_base.summary import Summary
-from spider_base.text import counted
-from spider_base.urls import resolve_all
+from spider_base.text import counted, printable
+from spider_base.urls import is_malformed, resolve_all
 from spider_base.values import BrokenLink, Outcome, Tier
-from spider_base.verdicts import end_of, is_guess
+from spider_base.verdicts import end_of, final_results, is_guess
 from spider_plugins import Options, soft_404
 
 NO_ANCHOR = "no such anchor"
+MALFORMED = "not a valid URL"
 # From another site, these say that we are not let in, not that the page is missing.
 _REFUSALS = {401, 402, 403, 405, 406, 407, 412, 418, 451, 999}
 _WALL_HEADERS = "cf-mitigated", "x-amzn-waf-action", "x-datadome", "x-vercel-mitigated"
-_WALL_TEXT = re.compile(rb"(?i)captcha|just a moment\.\.\.|cf-chl|checking your browser|incapsula")
+_WALL_TEXT = re.compile(rb"(?i)just a moment\.\.\.|cf-chl|checking your browser|incapsula")
+_BLIND = re.compile("robots|nofollow|not reached")
 # Fragments that are no anchors: the top, a script's route or state, a text fragment.
 _NOT_AN_ANCHOR = re.compile(r"(?i)top$|[!/?]|[\w-]+=|$")
 
@@ -43,22 +45,22 @@ def setup(spider: Crawl, options: Options) -> None:
         elif page.is_html and page.size is not None and page.task.tier == Tier.INSIDE:
             page.notes["_anchors"] = _anchors(page)
             if page.depth <= spider.config.max_depth:
-                page.notes["_fragments"] = _fragment_links(page, page.notes["_anchors"])
+                _note_links(page)
 
     soft_404.setup(spider, {})
 
     @spider.on_review
     def check_anchors(_: Summary) -> None:
-        spider.ledger.add_broken_links(_missing_anchors(spider.ledger))
+        spider.ledger.add_broken_links(_noted_faults(spider.ledger))
 
     @spider.on_finish
     def summarize(summary: Summary) -> None:
-        broken = {link.url for link in spider.ledger.broken_links()}
+        broken = {link.url: link for link in spider.ledger.broken_links()}
         checked = summary.outcomes.total() - summary.outcomes[Outcome.SKIPPED]
         summary.figures |= {"checked": f"{checked:,}", "broken": f"{len(broken):,}"}
         summary.status = summary.status or int(bool(broken))
-        if anchors := sum("#" in url for url in broken):
-            summary.reasons[Outcome.BROKEN, NO_ANCHOR] = anchors
+        reasons = (link.reason for link in broken.values())
+        summary.reasons.update((Outcome.BROKEN, r) for r in reasons if r in (NO_ANCHOR, MALFORMED))
         unchecked = summary.outcomes[Outcome.SKIPPED]
         if unchecked:
             verb = "was" if unchecked == 1 else "were"
@@ -66,6 +68,7 @@ def setup(spider: Crawl, options: Options) -> None:
                 f"{counted(unchecked, 'URL')} {verb} skipped, and so not checked."
             )
         _list_doubts(spider.ledger, summary)
+        _list_blind_spots(spider, summary)
         if not summary.error:
             _compare(spider.ledger, summary, broken)
 
@@ -94,25 +97,26 @@ def _anchors(page: Page) -> list[str]:
     return [name for path in paths for name in page.tree.xpath(path, smart_strings=False)]
 
 
-def _fragment_links(page: Page, own: list[str]) -> dict[str, dict[str, str]]:
-    """URL -> fragment -> link text, for fragments that this page cannot vouch for itself."""
-    base = page.base
-    mine = set(own) if base == page.url else ()
-    texts: dict[str, dict[str, str]] = {}
+def _note_links(page: Page) -> None:
+    """Note the fragments that the page cannot vouch for itself, and links that are no URLs."""
+    base, inert = page.base, inert_elements(page.tree)
+    mine = set(page.notes["_anchors"]) if base == page.url else ()
+    texts: dict[str, dict[str, str]] = {}  # address -> fragment -> link text
     for anchor in page.tree.iter("a", "area"):
         address, _, fragment = anchor.get("href", "").partition("#")
-        if fragment and (address or fragment not in mine):
+        if fragment and (address or fragment not in mine) and anchor not in inert:
             fragments = texts.setdefault(address, {})
             if fragment not in fragments:
                 fragments[fragment] = link_text(anchor)
-    links: dict[str, dict[str, str]] = {}
+        if "//" in address and is_malformed(address, base) and anchor not in inert:
+            page.notes.setdefault("_malformed", {})[printable(address[:2000])] = link_text(anchor)
+    links = page.notes.setdefault("_fragments", {})
     for url, fragments in zip(resolve_all(texts, base, page.encoding), texts.values(), strict=True):
         if url:
             links.setdefault(url, {}).update(fragments)
-    return links
 
 
-def _missing_anchors(ledger: Ledger) -> Iterator[BrokenLink]:
+def _noted_faults(ledger: Ledger) -> Iterator[BrokenLink]:
     @lru_cache(maxsize=20_000)
     def anchors_of(url: str) -> frozenset[str] | None:
         end = end_of(ledger, result) if (result := ledger.result(url)) else None
@@ -120,7 +124,10 @@ def _missing_anchors(ledger: Ledger) -> Iterator[BrokenLink]:
         return None if found is None else frozenset(found)
 
     for source in ledger.results("packed_notes IS NOT NULL"):
-        for url, fragments in source.notes.get("_fragments", {}).items():
+        notes = source.notes
+        for href, text in notes.get("_malformed", {}).items():
+            yield BrokenLink(href, source.url, None, MALFORMED, text)
+        for url, fragments in notes.get("_fragments", {}).items():
             anchors = anchors_of(url)
             for fragment in () if anchors is None else fragments.keys() - anchors:
                 name = fragment.partition(":~:")[0].rstrip()
@@ -148,17 +155,27 @@ def _list_doubts(ledger: Ledger, summary: Summary) -> None:
     table.rows.sort()
 
 
-def _compare(ledger: Ledger, summary: Summary, broken: set[str]) -> None:
+def _list_blind_spots(spider: Crawl, summary: Summary) -> None:
+    """The site's own URLs that were not looked at, though the user did not rule them out."""
+    table = summary.table("Not checked", "URL", "Reason", "Source", problem=True)
+    for result in final_results(spider.ledger, summary) if summary.reasons else ():
+        blind = result.outcome is Outcome.SKIPPED and _BLIND.search(result.reason or "")
+        if blind and spider.scope.contains(result.url):
+            table.add(result.url, result.reason, result.referrer)
+
+
+def _compare(ledger: Ledger, summary: Summary, broken: dict[str, BrokenLink]) -> None:
     """What is newly broken or mended since the last check."""
-    before = ledger.note("broken")
-    still_open: set[str] = set()
+    before: dict[str, str] | None = ledger.note("broken")  # URL -> one of its sources
+    kept = {url: link.source for url, link in broken.items()}
     if before is not None:
-        mended: set[str] = set()
-        for url in set(before) - broken:
-            result = ledger.result(url.partition("#")[0])
-            verified = end_of(ledger, result).outcome is Outcome.OK if result else True
-            (mended if verified and not summary.ended_by else still_open).add(url)
-        new = broken - set(before)
+        for url in before.keys() - kept.keys():
+            # It is mended if it works, or if its source works and no longer links to it.
+            results = [ledger.result(url.partition("#")[0]), ledger.result(before[url])]
+            ends = [end_of(ledger, result).outcome for result in results if result]
+            if summary.ended_by or set(ends if "#" in url else ends[:1]) != {Outcome.OK}:
+                kept[url] = before[url]
+        new, mended = broken.keys() - before.keys(), before.keys() - kept.keys()
         table = summary.table("Since the last check", "URL", "Change", printed=True)
         for urls, change in ((new, "newly broken"), (mended, "mended")):
             for url in sorted(urls):
@@ -166,4 +183,4 @@ def _compare(ledger: Ledger, summary: Summary, broken: set[str]) -> None:
         summary.remarks.append(
             f"Since the last check: {len(new):,} newly broken, {len(mended):,} mended."
         )
-    ledger.set_notes({"broken": sorted(broken | still_open)})
+    ledger.set_notes({"broken": kept})

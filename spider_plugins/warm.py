@@ -14,7 +14,7 @@ from crawl_thread import Crawl
 from spider_base.http.client import Request
 from spider_base.page import Page
 from spider_base.summary import Summary
-from spider_base.values import Outcome, Result, Role
+from spider_base.values import Outcome, Role
 from spider_base.verdicts import is_guess
 from spider_plugins import Options
 
@@ -27,8 +27,10 @@ ACCEPT_PAGE = (
 ACCEPT_IMAGE = f"{_IMAGES},image/svg+xml,image/*,*/*;q=0.8"
 ACCEPT_STYLE = "text/css,*/*;q=0.1"
 _CACHE_HEADER = re.compile(r"(?i)(.+-)?cache(-status|-lookup|-result|-state)?|cdn-status")
-_HIT = re.compile(r"(?i)(?<![a-z])(hit|refreshhit|stale|updating|revalidated|cached)(?![a-z]|-for)")
-_MISS = re.compile(r"(?i)miss|expired|pass|dynamic|uncacheable|fwd=|no-?cache")
+_HIT = re.compile(
+    r"(?i)(?<![a-z])(?<!not )(hit|refreshhit|stale|updating|revalidated|cached)(?![a-z]|-for|, inv)"
+)
+_MISS = re.compile(r"(?i)miss|expired|pass|dynamic|uncacheable|fwd=|no-?cache|not cached|invalid")
 _REFUSALS = (401, 403, 429)
 
 
@@ -53,7 +55,7 @@ def setup(spider: Crawl, options: Options) -> None:
     @spider.on_response
     def note_cache(page: Page) -> None:
         number = page.task.round
-        if page.task.role & Role.SITEMAP:
+        if page.again or page.task.role & Role.SITEMAP:  # A login may have voided this round.
             return
         if page.status < 400:
             name, state = variants[number % len(variants)][0], cache_state(page.headers)
@@ -83,7 +85,7 @@ def _accept(request: Request) -> str:
 def cache_state(headers: Mapping[str, str]) -> str:
     """hit, miss or unknown. Where there are layers of caches, a hit in any is a hit."""
     told = " ".join(value for name, value in headers.items() if _CACHE_HEADER.fullmatch(name))
-    told = re.sub(r'(?i)"[^"]*"|(fwd|detail|key)=\S+|from \S+', r"\1=", told)
+    told = re.sub(r'(?i)"[^"]*"|(fwd|detail|key)=[^\s,;]+|from [^\s,;]+', r"\1=", told)
     if _HIT.search(told):
         return "hit"
     if _MISS.search(told):
@@ -104,11 +106,6 @@ def _likely_cause(headers: Mapping[str, str]) -> str:
     return "; ".join(found)
 
 
-def _failed(result: Result) -> bool:
-    """A 5xx, no answer, or a body that broke off."""
-    return result.outcome is Outcome.BROKEN and not 300 <= (result.status or 0) < 500
-
-
 def _judge(spider: Crawl, summary: Summary) -> None:
     failed = summary.table("Failed", "URL", "Reason", "Source", problem=True)
     refused = summary.table("Refused", "URL", "Reason", "Source")
@@ -118,7 +115,7 @@ def _judge(spider: Crawl, summary: Summary) -> None:
         pages += is_page
         if is_guess(result):
             continue
-        if _failed(result):
+        if result.is_failure:
             failed.add(result.url, result.reason, result.referrer)
         elif result.status in _REFUSALS:
             refused.add(result.url, result.reason, result.referrer)

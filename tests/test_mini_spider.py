@@ -202,3 +202,25 @@ def test_a_plugin_that_cannot_be_set_up_is_a_conf_error(source):
         Path("mine.py").write_text(source)
     with pytest.raises(ConfigError, match=r"\[plugin:mine.py\]"):
         Spider("a.test", sections={"plugin:mine.py": {}})
+
+
+def test_resuming_while_the_site_is_down_keeps_the_waiting_work(site, crawl):
+    s = site(tree(20))
+    crawl(s.url, max_pages=5)
+    s.routes["/robots.txt"] = answer(status=503)
+    with pytest.raises(CrawlError, match="cannot resume now"):
+        crawl(s.url)
+    del s.routes["/robots.txt"]
+    assert crawl(s.url).saved == len(s.asked) == 20
+
+
+def test_a_plugins_error_shows_no_secret(site, spider, output):
+    crawler = spider(site({"/": "x"}).url, sections={"headers": {"Authorization": "Bearer s3cret"}})
+    crawler.on_page(lambda page: int(page.request.headers["Authorization"]))
+    assert crawler.run().status == 1
+    assert not any(b"s3cret" in data for data in output.files("").values())
+
+
+def test_a_bad_redis_url_is_a_conf_error():
+    with pytest.raises(ConfigError, match="rediss://"):
+        Spider("a.test", url_table="redis://127.0.0.1/0?ssl_ca_certs=ca.pem")

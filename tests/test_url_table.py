@@ -204,3 +204,10 @@ def test_a_seed_that_moves_late_still_brings_its_new_host_in(site, crawl, output
         external=external,
     )
     assert {b"new home", b"orphan"} < set(output.bodies())
+
+
+def test_a_seeds_move_counts_though_its_chain_was_fetched_first_as_a_link(site, crawl, output):
+    new = site({"/": "new home"})
+    s = site({"/": links("/x"), "/x": moved(new.url), "/b": moved("/x", wait=0.3)})
+    crawl(s.url, s.url + "b")
+    assert b"new home" in output.bodies()

@@ -177,8 +177,9 @@ class Adapter(HTTPAdapter):
     def cert_verify(self, *_: Any, **__: Any) -> None:
         """The shared TLS context verifies certificates and names."""
 
-    def request_url(self, *_: Any, **__: Any) -> str:
-        return "/"  # See wire.TARGET.
+    def request_url(self, request: PreparedRequest, *_: Any, **__: Any) -> str:
+        """Only enough for urllib3 to tell forwarding from tunnelling. See wire.TARGET."""
+        return "http://proxied/" if self.route(origin_of(request.url or "")).prefix else "/"
 
     def build_response(self, req: PreparedRequest, resp: Any) -> Response:
         """A bare response: the full one copies the headers and builds a cookie jar."""

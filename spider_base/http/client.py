@@ -8,7 +8,7 @@ import http.client
 import ssl
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
@@ -41,6 +41,8 @@ class Request:
     data: bytes | None = None
     # Which bodies to download: any, only those that hold links, or none.
     read: Literal["all", "markup", "none"] = "all"
+    send: "Callable[[Request], Response] | None" = None  # In place of `Client.send`.
+    base: str | None = None  # The URL that the answer really comes from, if `send` went elsewhere.
 
     @property
     def url(self) -> str:
@@ -57,11 +59,11 @@ class Response:
         self.sent: float = vars(raw).get("sent", 0)
         self._raw, self._adapter = raw, adapter
 
-    def chunks(self) -> Iterator[bytes]:
+    def chunks(self, size: int = CHUNK) -> Iterator[bytes]:
         """The body, with its content coding removed."""
         raw = self._raw
         try:
-            while chunk := raw.read(CHUNK, decode_content=True):
+            while chunk := raw.read(size, decode_content=True):
                 yield chunk
                 if raw.length_remaining == 0 and raw._decoder is None:
                     break
@@ -75,7 +77,7 @@ class Response:
     def start(self, limit: int) -> bytes:
         """The body up to about `limit` bytes."""
         body = b""
-        for chunk in self.chunks():
+        for chunk in self.chunks(min(limit, CHUNK)):
             body += chunk
             if len(body) >= limit:
                 break

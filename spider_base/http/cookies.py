@@ -61,6 +61,7 @@ class Cookies:
 
     def load(self, path: Path) -> None:
         """Read a Netscape file. MozillaCookieJar wants a title line, and drops session cookies."""
+        expired = False
         for number, line in enumerate(read_lines(path), 1):
             line = line.strip().removeprefix("#HttpOnly_")
             if not line or line.startswith("#"):
@@ -76,7 +77,11 @@ class Cookies:
             # http.cookiejar knows a host without a dot by this name.
             domain = "." * wide + (host if "." in host else host + ".local")
             text = "".join(value).encode().decode("latin-1")
-            if expires is None or expires > time.time():
+            if expires and expires < time.time():
+                expired = True
+            else:
                 cookie = create_cookie(name, text, domain=domain, path=folder, expires=expires)
                 cookie.secure, cookie.domain_specified = secure.upper() == "TRUE", wide
                 self._jar(host).set_cookie(cookie)
+        if expired and not self._jars:
+            raise ConfigError(f"all cookies in {path} have expired; export them again")

@@ -3,7 +3,7 @@ PRAGMA user_version = 1;
 BEGIN TRANSACTION;
 CREATE TABLE notes (job, name, value, PRIMARY KEY (job, name)) WITHOUT ROWID;
 INSERT INTO "notes" VALUES('snapshot','counts','[8, 0]');
-INSERT INTO "notes" VALUES('snapshot','moves','[]');
+INSERT INTO "notes" VALUES('snapshot','moves','0');
 INSERT INTO "notes" VALUES('snapshot','run_time','"20270104-104127"');
 INSERT INTO "notes" VALUES('snapshot','seeded','true');
 INSERT INTO "notes" VALUES('snapshot','unfinished','"ce257536c8b869d68f451e124178101e43718912e3a90f0946dc6e72694a2d0e"');

@@ -176,6 +176,11 @@ def test_certificates_and_their_names_are_verified(site, tls, monkeypatch):
         get(right.url)
 
 
+def test_a_proxy_may_itself_speak_tls(site, tls, monkeypatch):
+    monkeypatch.setenv("http_proxy", site({"http://a.test/": "forwarded"}, tls).origin)
+    assert get("http://a.test/") == b"forwarded"
+
+
 def test_proxies_come_from_the_environment(site, tls, monkeypatch):
     secure, direct = site({"/": "tunnelled"}, tls), site({"/": "direct"})
 

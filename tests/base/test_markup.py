@@ -27,6 +27,7 @@ def hrefs(syntax, value):
             ["d", "e"],
         ),
         (markup.css, "a{b:image-set('c' type('image/png'),url(d) 2x);content:'e'}", ["c", "d"]),
+        (markup.css, r"a{b:url(c\  )}", ["c "]),
         (markup.css, "@namespace url(a);@supports (b:url(c)){d{e:url(f)}}", ["f"]),
     ],
 )

@@ -36,6 +36,11 @@ def edit(body, kind="text/html", form=Format.HTML):
         ('<meta http-equiv=refresh content="1; x">', '<meta http-equiv=refresh content="1; L">'),
         ('<script src="x" integrity=i crossorigin></script>', '<script src="L"></script>'),
         ('<a href="../x"><base href="e/" target=t>', '<a href="L"><base target=t>'),
+        (
+            '<base href="/"><use href="#i" style="a:url(#g)">',
+            '<base><use href="#i" style="a:url(#g)">',
+        ),
+        ('<img src="{{u}}" data-lazy="0.5" alt="&#1111111111111;">', None),
         ('<form action="/find">', '<form action="http://a.test/find">'),
         (
             "<iframe srcdoc=\"<img src='x'>\"></iframe>",

@@ -129,3 +129,28 @@ def test_what_was_not_checked_is_counted(site, command):
         "not reached: max_pages",
     ):
         assert words in printed
+
+
+def test_malformed_links_are_broken_and_templates_are_left_alone(site, check, output):
+    s = site({"/": links("http://a b.test/", "sip://a b") + "<template><a href='#{{id}}'>"})
+    assert check(s.url).status == 1
+    assert output.broken == [("http://a b.test/", s.url)]
+
+
+def test_a_link_is_not_mended_by_its_source_failing(site, check):
+    s = site({"/": links("/a"), "/a": links("/dead")})
+    check(s.url)
+    s.routes["/a"] = answer("<script src=recaptcha.js></script>", 503)
+    assert table(check(s.url), "Since the last check") == [(s.url + "a", "newly broken")]
+
+
+def test_chinese_pages_with_numbers_are_not_taken_for_the_not_found_page(site, check):
+    s = site(
+        {"/": links("/a", "/typo"), "/a": "<h1>公司</h1>成立于2008年", "*": "<h1>公司</h1>404错误"}
+    )
+    assert [row[0] for row in table(check(s.url), "Unverified")] == [s.url + "typo"]
+
+
+def test_quiet_does_not_hide_that_nothing_was_looked_at(site, command):
+    s = site({"/": "<meta name=robots content=nofollow>" + links("/dead")})
+    assert f"{s.url}dead  nofollow" in command(s.url, "--job", "check", "--quiet")[1]

@@ -21,10 +21,16 @@ def items(output):
         ("(//p)[2]", ["三"]),
         ("count(//p)", ["2"]),
         ("h1", []),
+        ("table", ["12 34"]),
     ],
 )
 def test_css_and_xpath(site, crawl, output, selector, values):
-    s = site({"/": "<p class=x> One\n <a title=T>two</a></p><P class='y x'>三"})
+    s = site(
+        {
+            "/": "<p class=x> One\n <a title=T>two</a></p><P class='y x'>三</p>"
+            "<table><td>1<b>2</b><td>34<script>z"
+        }
+    )
     crawl(s.url, sections={"extract": {"Field": selector}})
     assert items(output) == [{"url": s.url, "Field": values}]
 

@@ -96,3 +96,45 @@ def test_each_search_result_is_saved_and_crawled(site, crawl, output, method):
     crawl(s.url, sections={"form:shop": {"url": s.url, "field.q": "red\n茶"}})
     assert sorted(t for t in s.asked if "item" in t) == ["/item/%E8%8C%B6-all", "/item/red-all"]
     assert len(output.bodies()) == 5
+
+
+@pytest.mark.parametrize("form_at", ["/", "/?page=login"])
+def test_a_site_that_routes_by_query_keeps_its_members_pages(site, crawl, output, form_at):
+    left = [0]
+
+    def page(visit):
+        if visit.method == "POST":
+            left[0] = 4
+            return "welcome"
+        left[0] -= 1
+        return (
+            FORM
+            if left[0] < 0 or visit.target == form_at
+            else links(*(f"/?p={n}" for n in range(9)))
+        )
+
+    s = site({"*": page})
+    sections = {"login": login(s)["login"] | {"url": s.origin + form_at}}
+    assert crawl(s.url + "?p=0", sections=sections, thread_count=1).saved == 9
+    assert not any(b"<form" in body for body in output.bodies())
+
+
+def test_forbidden_pages_cause_few_logins(site, crawl):
+    s = members(site, FORM)
+    s.routes |= {f"/{n}": answer(status=403) for n in range(30)}
+    crawl(s.url, sections=login(s), thread_count=1)
+    assert sum(visit.method == "POST" for visit in s.visits) == 4
+
+
+def test_results_that_wait_in_the_session_are_all_collected(site, crawl, output):
+    form = """<form method=post><input name=q><input name=password><input type=submit name=reset>
+    <fieldset disabled><input name=no></fieldset><button name=go value=1 formaction=/find>"""
+    last = []
+    s = site(
+        {"/": form, "/find": lambda visit: last.append(visit.data.decode()) or moved("/r/", 303)}
+    )
+    s.routes |= {"/r/": lambda _: links(last[-1].replace("password=s3cret", "")), "*": "item"}
+    fields = {"field.q": "a\nb\nc", "field.password": "s3cret", "field.go": "1"}
+    crawl(s.url, sections={"form:shop": {"url": s.url} | fields})
+    assert {f"/r/q={q}&&go=1" for q in "abc"} < set(s.asked)
+    assert not any(b"s3cret" in name.encode() + data for name, data in output.files("").items())

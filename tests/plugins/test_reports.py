@@ -35,7 +35,7 @@ def test_the_report_searches_sorts_and_names_the_full_file(
     crawl(s.url)
     page, events = browser.new_page(), []
     page.on("request", lambda request: events.append(request.url))
-    page.on("pageerror", events.append)
+    page.on("pageerror", lambda error: events.append(error))
     page.goto(url := (output.path / "report.html").as_uri())
     titles = [title.split()[0] for title in page.locator("h2").all_inner_texts()]
     assert titles == ["Status", "Depth", "Response", "Broken", "Redirects", "Slowest", "Skipped"]

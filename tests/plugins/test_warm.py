@@ -16,6 +16,8 @@ from spider_plugins.warm import cache_state
         ("X-Cache", "Miss from hit.example", "miss"),
         ("CF-Cache-Status", "DYNAMIC", "miss"),
         ("X-LiteSpeed-Cache", "hit", "hit"),
+        ("Cache-Status", "a;fwd=miss,b;hit", "hit"),
+        ("X-Cache-Status", "not cached", "miss"),
         ("X-Varnish", "7 3", "hit"),
         ("X-Varnish", "7", "miss"),
         ("Age", "12", "hit"),
@@ -77,7 +79,7 @@ def test_each_variant_is_warmed_with_its_own_links_and_no_cookie(site, crawl, ou
 
 def test_a_failure_for_one_variant_fails_the_page(site, crawl):
     s = site({"/": links("/a"), "/a": lambda v: answer(status=int(v.headers["Want"]))})
-    variants = {f"variant:{status}": {"Want": str(status)} for status in (200, 404, 500, 204)}
+    variants = {f"variant:{status}": {"Want": str(status)} for status in (200, 500, 404, 204)}
     summary = crawl(s.url, job="warm", sections=variants, retries=0)
     assert (summary.status, summary.figures["failed"]) == (1, "1")
 
