@@ -5,17 +5,13 @@ page's own, such as a full disk, stops the crawl, and then the task stays waitin
 """
 
 import json
-import logging
 import queue
 import re
 import threading
 import time
-import traceback
-from collections.abc import Callable
 from contextlib import ExitStack, closing
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from config_load import Config
 from pages_parse import identify, parse_links
@@ -30,11 +26,8 @@ from spider_base.ledger import Ledger
 from spider_base.page import REDIRECTS, Format, Page
 from spider_base.robots import MAX_ROBOTS_SIZE, RobotsTxt, parse_robots
 from spider_base.scope import Scope
-from spider_base.summary import Summary
 from spider_base.text import describe, printable
-from spider_base.urls import resolve
-from spider_base.values import Attempt, Kind, Link, Links, Outcome, Result, Task, Tier, Turn
-from spider_base.verdicts import PLUGIN_ERROR
+from spider_base.values import Attempt, Kind, Links, Outcome, Result, Task, Tier, Turn
 from url_table import UrlTable
 
 _NO_LINKS = Links({}, {})
@@ -51,19 +44,15 @@ class Crawl(Hooks):
     run_time: str
 
     def __init__(self, config: Config) -> None:
-        super().__init__()
+        super().__init__(config.secrets())
         self.config = config
         self.resumes = True  # An unfinished crawl is taken up again.
-        self.summary = Summary()
         self.scope = Scope(config, config.seeds.urls)
         self.stores = Stores()
         self.gate = Gate()
         self.files: FileStore | None = None
         self.cleanup = ExitStack()  # Unwound when the run ends, however it ends.
-        self.log = logging.Logger("mini_spider")  # Not the registry's: each spider has its own.
-        self.log.addHandler(logging.NullHandler())
         self.stop_requested = False
-        self.secrets = config.secrets()
         self.failure: BaseException | None = None
         self.client = Client(config.seeds.urls, config.user_agent, config.crawl_timeout)
 
@@ -77,33 +66,6 @@ class Crawl(Hooks):
         self.stop_requested = True
         if hasattr(self, "table"):
             self.table.pause()
-
-    def call(self, name: str, url: str, *arguments: Any) -> PageError | None:
-        """Call the hooks of one name. An exception in one fails this page only."""
-        failure = None
-        for hook in self.hooks[name]:
-            try:
-                _run(hook, *arguments)
-            except (CrawlError, PageError):
-                raise
-            except Exception as error:
-                failure = self.blame(url, error)
-        return failure
-
-    def report(self, result: Result) -> None:
-        try:
-            self.call("result", result.url, result)
-        except PageError as error:  # Too late to fail the page.
-            self.blame(result.url, error)
-
-    def blame(self, where: str, error: Exception) -> PageError:
-        self.summary.plugin_errors += 1
-        reason, trace = describe(error), "\n" + "".join(traceback.format_exception(error)).rstrip()
-        for secret in self.secrets:
-            reason, trace = reason.replace(secret, "***"), trace.replace(secret, "***")
-        first = self.summary.plugin_errors == 1  # One traceback is enough to mend it.
-        self.log.error("A plug-in failed on %s: %s%s", where, reason, trace * first)
-        return PageError(f"{PLUGIN_ERROR}: {reason}")
 
 
 class CrawlThread(threading.Thread):
@@ -231,7 +193,6 @@ class CrawlThread(threading.Thread):
 
     def parse(self, page: Page) -> Links:
         crawl = self._crawl
-        edited = bool(crawl.hooks["link"] or page.followed)
         if page.location:
             links = Links({Kind.REDIRECT: {page.location: ""}}, {})
         elif page.size is None:
@@ -240,35 +201,7 @@ class CrawlThread(threading.Thread):
             links = stored
         else:
             links = parse_links(page, crawl.config.user_agent)
-        return self._edit(links, page) if edited else links
-
-    def _edit(self, links: Links, page: Page) -> Links:
-        found = (
-            Link(u, text, Kind(k)) for k, urls in links.found.items() for u, text in urls.items()
-        )
-        edited = Links({}, {}, edited=True)
-        for link in chain(found, page.followed):
-            try:
-                link = self._pass_hooks(link, page)
-            except (CrawlError, PageError):
-                raise
-            except Exception as error:
-                raise self._crawl.blame(page.url, error) from None
-            edited.found.setdefault(link.kind, {}).setdefault(link.url, printable(link.text))
-            if link.score:
-                edited.scores[link.url] = link.score
-        return edited
-
-    def _pass_hooks(self, link: Link, page: Page) -> Link:
-        for hook in self._crawl.hooks["link"]:
-            changed = _run(hook, link, page)
-            if changed and changed.url != link.url:
-                url = resolve(changed.url, page.url)
-                changed = changed.replace(url=url) if url else None
-            if not changed:
-                return link.replace(kind=Kind.DROPPED)
-            link = changed
-        return link
+        return crawl.edit_links(links, page) if crawl.hooks["link"] or page.followed else links
 
     def save(self, page: Page) -> Result:
         crawl = self._crawl
@@ -284,7 +217,9 @@ class CrawlThread(threading.Thread):
         result = Result(task, error.outcome, printable(error.reason))
         if page:
             result = result._replace(status=page.status, elapsed=round(page.elapsed, 4) or None)
-        if previous := self._crawl.ledger.saved(task.url):
+        if page and page.path:  # On disk, though another store refused it.
+            result = result._replace(path=page.path)
+        elif previous := self._crawl.ledger.saved(task.url):
             gone = result.status in (404, 410)
             result = result._replace(path=previous.path, change="gone" if gone else None)
             if error.passing:  # The pages behind it may well be fine.
@@ -325,21 +260,12 @@ class CrawlThread(threading.Thread):
                 else:
                     error_body(response)
         except PageError as error:
-            return Attempt(
-                Result(task, error.outcome, error.reason), _NO_LINKS, sent, error.passing
-            ), file
+            failed = Result(task, error.outcome, error.reason)
+            return Attempt(failed, _NO_LINKS, sent, error.passing), file
         if file.delay >= 10 and crawl.config.obey_robots:
             crawl.log.warning("%s asks for %g seconds between requests", url, file.delay)
         passing = _is_passing(page.status)
         return Attempt(_result(page), _NO_LINKS, sent, passing, False, response.retry_after()), file
-
-
-def _run(hook: Callable[..., Any], *arguments: Any) -> Any:
-    """Our own hooks only compute. Anyone else's may wait for something."""
-    if str(getattr(hook, "__module__", "")).startswith("spider_plugins."):
-        return hook(*arguments)
-    with Waiting():
-        return hook(*arguments)
 
 
 def _restore(page: Page, previous: Result, body: bytes | Path) -> None:

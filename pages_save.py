@@ -55,7 +55,9 @@ class Stores:
 
     def add(self, store: Store) -> None:
         shared = getattr(store, "thread_safe", False)
-        self._locks.append((store, nullcontext() if shared else threading.Lock()))
+        # Files come first, so that a page which a database refuses is still on disk.
+        place = 0 if isinstance(store, FileStore) else len(self._locks)
+        self._locks.insert(place, (store, nullcontext() if shared else threading.Lock()))
 
     def call(self, method: str, *arguments: Page) -> None:
         for store, lock in self._locks:

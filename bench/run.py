@@ -163,7 +163,7 @@ def cluster(bench: Bench) -> None:
             ("slow", 4, 4),
             ("slow", 2, 4),
             ("jdk", 16, 2),
-            ("tree5", 16, 2),
+            ("tree4", 16, 2),
         ):
             alone = ours(bench.urls[site], threads=threads)
             shared = [*alone, "--url-table", server.url]
@@ -174,9 +174,7 @@ def cluster(bench: Bench) -> None:
                 client.config_resetstat()
 
             commands = {f"one process, {site}, {threads} threads": alone, name: shared}
-            bench.compare(
-                commands, copies={name: count}, before=clear, runs=1 if site == "tree5" else 0
-            )
+            bench.compare(commands, copies={name: count}, before=clear)
             urls = len((OUT / "pages.jsonl").read_bytes().splitlines())
             micro = client.info("commandstats")["cmdstat_evalsha"]["usec"]
             size = client.info("memory")["used_memory"]

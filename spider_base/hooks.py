@@ -1,13 +1,21 @@
 """The one way to extend a crawl. Each `on_...` method takes a function, or decorates one."""
 
 import inspect
+import logging
+import traceback
 from collections.abc import Callable
+from itertools import chain
 from typing import Any, Self, TypeVar
 
+from spider_base.errors import CrawlError, PageError
+from spider_base.gate import Waiting
 from spider_base.http.client import Request
 from spider_base.page import Page
 from spider_base.summary import Summary
-from spider_base.values import Link, Result
+from spider_base.text import describe, printable
+from spider_base.urls import resolve
+from spider_base.values import Kind, Link, Links, Result
+from spider_base.verdicts import PLUGIN_ERROR
 
 _OnRequest = TypeVar("_OnRequest", bound=Callable[[Request], object])
 _OnPage = TypeVar("_OnPage", bound=Callable[[Page], object])
@@ -18,7 +26,11 @@ _Hook = TypeVar("_Hook", bound=Callable[..., object])
 
 
 class Hooks:
-    def __init__(self) -> None:
+    def __init__(self, secrets: frozenset[str]) -> None:
+        self.secrets = secrets
+        self.summary = Summary()
+        self.log = logging.Logger("mini_spider")  # Not the registry's: each spider has its own.
+        self.log.addHandler(logging.NullHandler())
         names = "start", "request", "response", "page", "link", "result", "review", "finish"
         self.hooks: dict[str, list[Callable[..., Any]]] = {name: [] for name in names}
 
@@ -59,3 +71,69 @@ class Hooks:
     def on_finish(self, hook: _OnSummary) -> _OnSummary:
         """Once, with the totals."""
         return self._add("finish", hook)
+
+    # The engine's side.
+
+    def call(self, name: str, url: str, *arguments: Any) -> PageError | None:
+        """Call the hooks of one name. An exception in one fails this page only."""
+        failure = None
+        for hook in self.hooks[name]:
+            try:
+                _run(hook, *arguments)
+            except (CrawlError, PageError):
+                raise
+            except Exception as error:
+                failure = self.blame(url, error)
+        return failure
+
+    def report(self, result: Result) -> None:
+        try:
+            self.call("result", result.url, result)
+        except PageError as error:  # Too late to fail the page.
+            self.blame(result.url, error)
+
+    def blame(self, where: str, error: Exception) -> PageError:
+        self.summary.plugin_errors += 1
+        reason, trace = describe(error), "\n" + "".join(traceback.format_exception(error)).rstrip()
+        for secret in self.secrets:
+            reason, trace = reason.replace(secret, "***"), trace.replace(secret, "***")
+        first = self.summary.plugin_errors == 1  # One traceback is enough to mend it.
+        self.log.error("A plug-in failed on %s: %s%s", where, reason, trace * first)
+        return PageError(f"{PLUGIN_ERROR}: {reason}")
+
+    def edit_links(self, links: Links, page: Page) -> Links:
+        """The page's links and those that plug-ins added, as the on_link hooks leave them."""
+        found = (
+            Link(u, text, Kind(k)) for k, urls in links.found.items() for u, text in urls.items()
+        )
+        edited = Links({}, {}, edited=True)
+        for link in chain(found, page.followed):
+            try:
+                link = self._pass_hooks(link, page)
+            except (CrawlError, PageError):
+                raise
+            except Exception as error:
+                raise self.blame(page.url, error) from None
+            edited.found.setdefault(link.kind, {}).setdefault(link.url, printable(link.text))
+            if link.score:
+                edited.scores[link.url] = link.score
+        return edited
+
+    def _pass_hooks(self, link: Link, page: Page) -> Link:
+        for hook in self.hooks["link"]:
+            changed = _run(hook, link, page)
+            if changed and changed.url != link.url:
+                url = resolve(changed.url, page.url)
+                changed = changed.replace(url=url) if url else None
+            if not changed:
+                return link.replace(kind=Kind.DROPPED)
+            link = changed
+        return link
+
+
+def _run(hook: Callable[..., Any], *arguments: Any) -> Any:
+    """Our own hooks only compute. Anyone else's may wait for something."""
+    if str(getattr(hook, "__module__", "")).startswith("spider_plugins."):
+        return hook(*arguments)
+    with Waiting():
+        return hook(*arguments)

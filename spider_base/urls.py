@@ -8,7 +8,7 @@ from urllib.parse import quote
 from upa_url import URL
 
 _OWN_NAME = "~own-name~"
-_MOST_CACHED = 4000
+_MOST_CACHED = 1000
 _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 
 
@@ -44,7 +44,7 @@ class _Folder(dict[str, str]):
         return url
 
 
-_folder = lru_cache(maxsize=32)(_Folder)
+_folder = lru_cache(maxsize=256)(_Folder)
 
 
 def resolve_all(hrefs: Collection[str], base: str, encoding: str = "utf-8") -> list[str]:

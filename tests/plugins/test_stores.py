@@ -167,8 +167,8 @@ def test_a_database_that_goes_down_loses_nothing(site, crawl, store, monkeypatch
 @pytest.mark.parametrize("store", ["mariadb"], indirect=True)
 def test_a_body_that_the_database_cannot_take_fails_that_page_only(site, crawl, output, store):
     s = site({"/": links("/big"), "/big": answer(bytes(17 * 2**20), kind="a/b")})
-    crawl(s.url, stores=store.url)
-    assert list(store.bodies(s)) == [s.url]
+    crawl(s.url, stores=[store.url, "files"])
+    assert (list(store.bodies(s)), len(output.bodies())) == ([s.url], 2)
     assert "too large for" in output.records[s.url + "big"]["reason"]
 
 
