@@ -98,10 +98,11 @@ class CrawlThread(threading.Thread):
 
     def crawl(self, turn: Turn) -> Attempt:
         page = self.fetch(turn)
-        failure = self.show(page, turn)
-        if page.verdict:
-            raise PageError(page.verdict[1], page.verdict[0], passing=_is_passing(page.status))
-        links = self.parse(page)
+        with self._crawl.gate.room_for(page.size if page.is_html else 0):
+            failure = self.show(page, turn)
+            if verdict := page.verdict:
+                raise PageError(verdict[1], verdict[0], passing=_is_passing(page.status))
+            links = self.parse(page)
         result = self.save(page) if self._is_new(page, turn) else _result(page)
         if failure:
             result = result._replace(outcome=failure.outcome, reason=failure.reason)

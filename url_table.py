@@ -12,12 +12,12 @@ import time
 from collections.abc import Callable, Iterable
 from itertools import islice
 
-from config_load import Config
 from spider_base.errors import CrawlError
 from spider_base.frontier import Frontier, Limits, Opening, Release
 from spider_base.ledger import Ledger
 from spider_base.local_frontier import LocalFrontier
 from spider_base.robots import Robots, RobotsTxt
+from spider_base.rules import Rules
 from spider_base.scope import OUT_OF_SCOPE, Scope, step
 from spider_base.urls import host_of, origin_of, site_of
 from spider_base.values import (
@@ -48,7 +48,7 @@ class UrlTable:
 
     def __init__(
         self,
-        config: Config,
+        config: Rules,
         scope: Scope,
         ledger: Ledger,
         *,

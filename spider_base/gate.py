@@ -2,14 +2,16 @@
 
 Sixteen threads that all want the GIL take a third longer than three, and hold twice the memory.
 So a thread rests between two tasks while enough others are busy, and is woken when one of them
-has to wait: for the network, or for a plug-in. No thread is held up in the middle of a task.
+has to wait: for the network, or for a plug-in.
 """
 
 import os
 import threading
 import time
+from contextlib import AbstractContextManager, nullcontext
 
 _LONG_WAIT = 0.01
+_LARGE_PAGE = 1024 * 1024
 
 
 class _Thread(threading.local):
@@ -27,6 +29,7 @@ class Gate:
         self._width, self._busy = width, 0
         self._resting: list[threading.Lock] = []
         self._lock = threading.Lock()
+        self._large_pages = threading.Semaphore(2)
 
     def __enter__(self) -> None:
         _current.gate = self
@@ -40,6 +43,10 @@ class Gate:
                 self._resting.pop().release()  # The last to rest has the warmest memory.
             else:
                 self._busy -= 1
+
+    def room_for(self, size: int | None) -> AbstractContextManager[object]:
+        """A tree takes a dozen times its page's size, so only two large ones are built at once."""
+        return self._large_pages if size and size > _LARGE_PAGE else nullcontext()
 
     def rest_if_crowded(self) -> None:
         """A thread on a slow host goes on: the sooner it asks, the sooner it is out of the way."""

@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import Protocol
 from urllib.parse import unquote
 
+from spider_base.rules import Rules
 from spider_base.urls import folder_of, host_of, resolve, site_of, target_of
 from spider_base.values import FIRST, Kind, Role, Task, Tier
 
@@ -24,24 +24,6 @@ _ROLES: dict[str, int] = {
     Kind.EMBED: Role.ASSET,
     Kind.SITEMAP: Role.SITEMAP,
 }
-
-
-class Rules(Protocol):
-    """The settings that decide."""
-
-    @property
-    def scope(self) -> str: ...
-    @property
-    def external(self) -> str: ...
-    @property
-    def max_depth(self) -> int: ...
-    @property
-    def obey_robots(self) -> bool: ...
-    @property
-    def ignore_urls(self) -> tuple[str, ...]: ...
-    @property
-    def action_links(self) -> tuple[str, ...]: ...
-    def saves(self, url: str) -> bool: ...
 
 
 def step(source: Task, kind: str) -> tuple[int, int]:
