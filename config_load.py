@@ -64,11 +64,11 @@ class Config:
         "30", read.above_zero(read.seconds), "Seconds of silence before a request is given up."
     )
     target_url: re.Pattern[str] | None = _setting(
-        "all", read.optional(read.pattern), "Regular expression for the URLs to save.", True
+        "all", read.or_else("all", read.pattern), "Regular expression for the URLs to save.", True
     )
     thread_count: int = _setting("8", read.whole(1, 512), "Most requests in flight.")
     host_threads: int | None = _setting(
-        "all", read.optional(read.whole(1)), "Most requests in flight to one host name."
+        "all", read.or_else("all", read.whole(1)), "Most requests in flight to one host name."
     )
     job: str = _setting("snapshot", read.one_of(*JOBS), "snapshot, check or warm.", True)
     scope: str = _setting(
@@ -93,10 +93,14 @@ class Config:
         True,
     )
     max_pages: int | None = _setting(
-        "none", read.optional(read.whole(1)), "End the run after this many pages and their assets."
+        "none",
+        read.or_else("none", read.whole(1)),
+        "End the run after this many pages and their assets.",
     )
     max_time: float | None = _setting(
-        "none", read.optional(read.above_zero(read.seconds)), "End the run after 90, 10m or 2h."
+        "none",
+        read.or_else("none", read.above_zero(read.seconds)),
+        "End the run after 90, 10m or 2h.",
     )
     max_file_size: int = _setting("2GB", read.above_zero(read.size), "Skip larger bodies.", True)
     retries: int = _setting(
@@ -112,7 +116,7 @@ class Config:
         f"mini_spider/{VERSION}", read.line, "Its first word is the name for robots.txt.", True
     )
     cookies_file: Path | None = _setting(
-        "none", read.optional(read.path), "Cookies to start with, in Netscape format.", True
+        "none", read.or_else("none", read.path), "Cookies to start with, in Netscape format.", True
     )
     offline_copy: bool = _setting("yes", read.switch, "Build offline/ from the saved files.")
     keep_history: bool = _setting("yes", read.switch, "Move replaced bodies to history/.")
@@ -127,7 +131,9 @@ class Config:
         "files", read.stores, "Where bodies go: files, warc, SQL and MongoDB URLs, or none.", True
     )
     url_table: str | None = _setting(
-        "local", read.optional(read.redis_url), "A redis:// URL shares one crawl between processes."
+        "local",
+        read.or_else("local", read.redis_url),
+        "A redis:// URL shares one crawl between processes.",
     )
     fresh: bool = _setting(
         "no", read.switch, "Start from the seeds, even if a crawl is unfinished."
@@ -254,7 +260,8 @@ def _read_keys(
                 raise ValueError("unknown setting" + read.suggestion(name, SETTINGS))
             if name in values:
                 raise ValueError("is set twice")
-            if (text := text_of(value).strip()) or name in LISTS - {"stores"}:
+            # Nothing at all means the default, but an empty list is a list.
+            if (text := text_of(value).strip()) or isinstance(value, list | tuple | set):
                 values[name] = _anchor(SETTINGS[name].read(text), base)
     return values
 
@@ -265,7 +272,7 @@ def _as_text(value: object) -> str:
         flags = "".join(letter for letter in "isx" if value.flags & getattr(re, letter.upper()))
         return f"(?{flags}){value.pattern}" if flags else str(value.pattern)
     if isinstance(value, list | tuple | set):
-        return "\n".join(map(str, value)) or "\n"
+        return "\n".join(map(str, value))
     return "" if value is None else str(value)
 
 

@@ -11,7 +11,7 @@ import time
 from contextlib import AbstractContextManager, nullcontext
 
 _LONG_WAIT = 0.01
-_LARGE_PAGE = 1024 * 1024
+_LARGE_PAGE = 3 * 1024 * 1024
 
 
 class _Thread(threading.local):
@@ -29,7 +29,7 @@ class Gate:
         self._width, self._busy = width, 0
         self._resting: list[threading.Lock] = []
         self._lock = threading.Lock()
-        self._large_pages = threading.Semaphore(2)
+        self._large_pages = threading.Lock()
 
     def __enter__(self) -> None:
         _current.gate = self
@@ -45,7 +45,7 @@ class Gate:
                 self._busy -= 1
 
     def room_for(self, size: int | None) -> AbstractContextManager[object]:
-        """A tree takes a dozen times its page's size, so only two large ones are built at once."""
+        """A tree takes a dozen times its page's size, so large ones are built one at a time."""
         return self._large_pages if size and size > _LARGE_PAGE else nullcontext()
 
     def rest_if_crowded(self) -> None:

@@ -84,8 +84,9 @@ def above_zero(read: Callable[[str], float]) -> Callable[[str], float]:
     return checked
 
 
-def optional(read: Callable[[str], object]) -> Callable[[str], object]:
-    return lambda text: None if text.lower() in ("none", "all", "local") else read(text)
+def or_else(word: str, read: Callable[[str], object]) -> Callable[[str], object]:
+    """`word` stands for no value."""
+    return lambda text: None if text.lower() == word else read(text)
 
 
 def switch(text: str) -> bool:

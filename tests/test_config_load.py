@@ -154,6 +154,11 @@ def test_only_settings_that_shape_the_crawl_change_its_shape():
     assert load(login + "one").shape() == load(login + "two").shape()
 
 
+def test_words_for_nothing_count_only_where_they_are_documented():
+    assert load(target_url="local").target_url.pattern == "local"
+    assert (load(stores=[]).stores, load("[spider]\nstores =").stores) == ((), ("files",))
+
+
 def test_the_starter_conf_changes_no_default():
     plain, starter = load(), load(starter_conf())
     assert all(getattr(plain, name) == getattr(starter, name) for name in SETTINGS)
