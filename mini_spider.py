@@ -23,14 +23,13 @@ from pages_save import FileStore, Store
 from spider_base import VERSION, process, verdicts
 from spider_base.errors import ConfigError, CrawlError, PageError
 from spider_base.folder import Folder
-from spider_base.handoff import Handoff
 from spider_base.http.client import Request
 from spider_base.ledger import Ledger
 from spider_base.page import Page
 from spider_base.summary import STOP_REQUEST, Summary
 from spider_base.text import printable
 from spider_base.values import Kind, Link, Outcome, Result, Turn
-from spider_plugins import command_line, terminal
+from spider_plugins import command_line, pages, terminal
 from url_table import UrlTable
 
 __version__ = VERSION
@@ -100,15 +99,7 @@ class Spider(Crawl):
 
     def pages(self, *, assets: bool = False) -> Iterator[Page]:
         """Crawl while the caller iterates, and no faster. Leaving the loop stops the crawl."""
-        handoff: Handoff[Page] = Handoff()
-
-        @self.on_page
-        def hand_over(page: Page) -> None:
-            if (assets or page.is_html or not page.is_asset) and not handoff.give(page):
-                page.reject("not wanted any more")
-                page.ask_again()  # So it stays waiting, for a run that resumes.
-
-        return handoff.take_all(self.run, self.stop)
+        return pages.iterate(self, self.run, assets=assets)
 
     def _open(self) -> None:
         config, cleanup = self.config, self.cleanup

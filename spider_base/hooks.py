@@ -132,7 +132,7 @@ class Hooks:
 
 
 def _run(hook: Callable[..., Any], *arguments: Any) -> Any:
-    """Our own hooks only compute. Anyone else's may wait for something."""
+    """Anyone else's hook may wait for something that more threads would get sooner. Ours do not."""
     if str(getattr(hook, "__module__", "")).startswith("spider_plugins."):
         return hook(*arguments)
     with Waiting():
