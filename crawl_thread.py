@@ -98,6 +98,7 @@ class CrawlThread(threading.Thread):
 
     def crawl(self, turn: Turn) -> Attempt:
         page = self.fetch(turn)
+        self._crawl.gate.line_up()
         with self._crawl.gate.room_for(page.size if page.is_html else 0):
             failure = self.show(page, turn)
             if verdict := page.verdict:
