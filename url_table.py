@@ -66,7 +66,7 @@ class UrlTable:
         self._offered: dict[str, dict[str, tuple[float, int, float]]] = {kind: {} for kind in Kind}
         self._moves: set[tuple[str, str]] = set()  # Seeds' redirects, as (target, source).
         self._moves_read = self._moves_reviewed = self._losses = 0
-        self._resumed = False
+        self._resumes_one_site = False
         self._paused = self._closed = False
         self._wake, self._wake_time = threading.Event(), 0.0
         self._limits = limits = Limits(
@@ -88,7 +88,8 @@ class UrlTable:
     def open(self, shape: str, *, resume: bool) -> Opening:
         run_time = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
         opening = self._frontier.open(shape, run_time, resume=resume)
-        self._resumed = opening.mode == "resume"
+        if opening.mode == "resume":
+            self._resumes_one_site = len(set(map(site_of, self._config.seeds.urls))) == 1
         if opening.needs_seeds:
             self.add(self._config.seeds.urls)
             self._frontier.seeded()
@@ -189,7 +190,7 @@ class UrlTable:
                 return
             attempt = attempt._replace(passing=self._is_retried(attempt))
             failures = self._robots.learn(task.url, attempt, file)
-            if self._resumed:
+            if self._resumes_one_site:
                 self._insist_on_the_site(task.url)
             host, delay = host_of(task.url), self._robots.file(task.url).delay
             release = Release(
@@ -218,7 +219,7 @@ class UrlTable:
             self._catch_up()
             seeds = self._config.seeds.urls
             origins = set(map(origin_of, [*seeds, *(target for target, _ in self._moves)]))
-            if origin_of(url) in origins and len(set(map(site_of, seeds))) == 1:
+            if origin_of(url) in origins:
                 raise CrawlError(
                     f"cannot resume now, so try again later. {origin_of(url)}: {reason}"
                 )

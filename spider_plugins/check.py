@@ -128,15 +128,13 @@ def _noted_faults(ledger: Ledger) -> Iterator[BrokenLink]:
         for href, text in notes.get("_malformed", {}).items():
             yield BrokenLink(href, source.url, None, MALFORMED, text)
         for url, fragments in notes.get("_fragments", {}).items():
-            anchors = anchors_of(url)
-            for fragment in () if anchors is None else fragments.keys() - anchors:
+            if (anchors := anchors_of(url)) is None:
+                continue
+            for fragment in fragments.keys() - anchors:
                 name = fragment.partition(":~:")[0].rstrip()
-                if not _NOT_AN_ANCHOR.match(name) and not {name, unquote(name)} & (
-                    anchors or set()
-                ):
-                    yield BrokenLink(
-                        f"{url}#{fragment}", source.url, 200, NO_ANCHOR, fragments[fragment]
-                    )
+                if not _NOT_AN_ANCHOR.match(name) and anchors.isdisjoint((name, unquote(name))):
+                    text = fragments[fragment]
+                    yield BrokenLink(f"{url}#{fragment}", source.url, 200, NO_ANCHOR, text)
 
 
 def _list_doubts(ledger: Ledger, summary: Summary) -> None:
