@@ -13,19 +13,19 @@ from contextlib import ExitStack, closing
 from itertools import chain
 from pathlib import Path
 
-from config_load import Config
 from pages_parse import identify, parse_links
 from pages_save import FileStore, Store, Stores
-from spider_base.download import download, error_body, refuse_streams
+from spider_base.config.settings import Config
 from spider_base.errors import CrawlError, PageError
-from spider_base.folder import Folder
+from spider_base.fetch.client import Client, Request, Response, status_text
+from spider_base.fetch.download import download, error_body, refuse_streams
+from spider_base.frontier.robots import MAX_ROBOTS_SIZE, RobotsTxt, parse_robots
+from spider_base.frontier.scope import Scope
 from spider_base.gate import Gate, Waiting
 from spider_base.hooks import Hooks
-from spider_base.http.client import Client, Request, Response, status_text
-from spider_base.ledger import Ledger
+from spider_base.output.folder import Folder
+from spider_base.output.state import CrawlState
 from spider_base.page import REDIRECTS, Format, Page
-from spider_base.robots import MAX_ROBOTS_SIZE, RobotsTxt, parse_robots
-from spider_base.scope import Scope
 from spider_base.text import describe, printable
 from spider_base.values import Attempt, Kind, Links, Outcome, Result, Task, Tier, Turn
 from url_table import UrlTable
@@ -38,7 +38,7 @@ class Crawl(Hooks):
 
     # These are there from on_start on.
     table: UrlTable
-    ledger: Ledger
+    state: CrawlState
     folder: Folder
     mode: str  # "start", "resume", "refresh", "join" or "finished"
     run_time: str
@@ -102,7 +102,7 @@ class CrawlThread(threading.Thread):
         with self._crawl.gate.room_for(page.size if page.is_html else 0):
             failure = self.show(page, turn)
             if verdict := page.verdict:
-                raise PageError(verdict[1], verdict[0], passing=_is_passing(page.status))
+                raise PageError(verdict[1], verdict[0], retryable=_is_retryable(page.status))
             links = self.parse(page)
         result = self.save(page) if self._is_new(page, turn) else _result(page)
         if failure:
@@ -135,7 +135,7 @@ class CrawlThread(threading.Thread):
             request.read = "markup"
         if failure := crawl.call("request", task.url, request):
             raise failure
-        previous = crawl.ledger.saved(task.url)
+        previous = crawl.state.saved(task.url)
         kept = self._make_conditional(request, previous)
         began = time.monotonic()
         with closing((request.send or crawl.client.send)(request)) as response:
@@ -221,12 +221,14 @@ class CrawlThread(threading.Thread):
             result = result._replace(status=page.status, elapsed=round(page.elapsed, 4) or None)
         if page and page.path:  # On disk, though another store refused it.
             result = result._replace(path=page.path)
-        elif previous := self._crawl.ledger.saved(task.url):
+        elif previous := self._crawl.state.saved(task.url):
             gone = result.status in (404, 410)
             result = result._replace(path=previous.path, change="gone" if gone else None)
-            if error.passing:  # The pages behind it may well be fine.
+            if error.retryable:  # The pages behind it may well be fine.
                 links = previous.links
-        return Attempt(result, links, self._sent, error.passing, error.silent, self._retry_after)
+        return Attempt(
+            result, links, self._sent, error.retryable, error.no_response, self._retry_after
+        )
 
     def _complete(self, attempt: Attempt, page: Page | None, earlier: Result | None) -> Attempt:
         """Add what plug-ins and earlier rounds had to say, and pack the links."""
@@ -263,11 +265,13 @@ class CrawlThread(threading.Thread):
                     error_body(response)
         except PageError as error:
             failed = Result(task, error.outcome, error.reason)
-            return Attempt(failed, _NO_LINKS, sent, error.passing), file
+            return Attempt(failed, _NO_LINKS, sent, error.retryable), file
         if file.delay >= 10 and crawl.config.obey_robots:
             crawl.log.warning("%s asks for %g seconds between requests", url, file.delay)
-        passing = _is_passing(page.status)
-        return Attempt(_result(page), _NO_LINKS, sent, passing, False, response.retry_after()), file
+        retryable = _is_retryable(page.status)
+        return Attempt(
+            _result(page), _NO_LINKS, sent, retryable, False, response.retry_after()
+        ), file
 
 
 def _restore(page: Page, previous: Result, body: bytes | Path) -> None:
@@ -287,7 +291,7 @@ def _gravity(result: Result) -> int:
     return (result.outcome is Outcome.BROKEN) + result.is_failure
 
 
-def _is_passing(status: int) -> bool:
+def _is_retryable(status: int) -> bool:
     return status in (408, 429) or 500 <= status < 600
 
 

@@ -17,19 +17,22 @@ from pathlib import Path
 from typing import Any, Self
 
 import spider_plugins
-from config_load import Config, Sections, load_config
+from config_load import load_config
 from crawl_thread import Crawl, CrawlThread
 from pages_save import FileStore, Store
-from spider_base import VERSION, process, verdicts
+from spider_base import VERSION
+from spider_base.config.settings import Config, Sections
 from spider_base.errors import ConfigError, CrawlError, PageError
-from spider_base.folder import Folder
-from spider_base.http.client import Request
-from spider_base.ledger import Ledger
+from spider_base.fetch.client import Request
+from spider_base.output import verdicts
+from spider_base.output.folder import Folder
+from spider_base.output.state import CrawlState
+from spider_base.output.summary import STOP_REQUEST, Summary
 from spider_base.page import Page
-from spider_base.summary import STOP_REQUEST, Summary
 from spider_base.text import printable
 from spider_base.values import Kind, Link, Outcome, Result, Turn
-from spider_plugins import command_line, pages, terminal
+from spider_cli import flags, process, terminal
+from spider_plugins import pages
 from url_table import UrlTable
 
 __version__ = VERSION
@@ -71,7 +74,7 @@ class Spider(Crawl):
         self._turns: queue.Queue[Turn | None] = queue.Queue()
         self._used = self.crawling = False
         if seeds.url_table:  # A missing driver or a bad URL is told before anything is written.
-            from spider_base.redis_frontier import client_for
+            from spider_base.frontier.shared import client_for
 
             client_for(seeds.url_table)
         spider_plugins.set_up(self)
@@ -106,13 +109,13 @@ class Spider(Crawl):
         path, shared = config.output_directory, bool(config.url_table)
         if path:
             path.mkdir(parents=True, exist_ok=True)
-        self.ledger = Ledger(path / "crawl.sqlite" if path and not shared else None, config.job)
-        cleanup.callback(self.ledger.close)
+        self.state = CrawlState(path / "crawl.sqlite" if path and not shared else None, config.job)
+        cleanup.callback(self.state.close)
         self.folder = Folder(path or Path(cleanup.enter_context(tempfile.TemporaryDirectory())))
         self.folder.open(shared=shared)
         cleanup.callback(self.folder.close)
         for origin, folder in config.seeds.folders.items():
-            from spider_base.folder_server import serve
+            from spider_base.fetch.folders import serve
 
             port = cleanup.enter_context(serve(folder))
             self.client.adapter.local_ports[origin.removeprefix("http://")] = port
@@ -123,15 +126,15 @@ class Spider(Crawl):
         self.table = UrlTable(
             config,
             self.scope,
-            self.ledger,
+            self.state,
             flush_stores=lambda: self.stores.call("flush"),
             start=self._turns.put,
             report=self.report,
         )
         kinds = [] if shared else sorted(type(store).__name__ for store in self.stores)
-        shape = " ".join([config.shape(), *kinds])
+        digest = " ".join([config.digest(), *kinds])
         resume = not config.fresh and (self.resumes or shared)
-        self.mode, self.run_time, _ = self.table.open(shape, resume=resume)
+        self.mode, self.run_time, _ = self.table.open(digest, resume=resume)
         cleanup.callback(self.table.close)
         if "files" in config.stores:
             self.files = FileStore(self.folder, self.run_time if config.keep_history else None)
@@ -177,10 +180,10 @@ class Spider(Crawl):
         if summary.stopped and sum(self.table.progress()) > 50_000:
             summary.remarks.append("The reports are written when the crawl ends.")
             return  # They would keep the user waiting.
-        verdicts.find_broken_links(self.ledger)
+        verdicts.find_broken_links(self.state)
         self._call_at_end("review")
-        verdicts.count(self.ledger, summary)
-        summary.error = verdicts.seed_failure(self.ledger)
+        verdicts.count(self.state, summary)
+        summary.error = verdicts.seed_failure(self.state)
         summary.seconds = time.monotonic() - began
         summary.status = 3 if summary.error else max(summary.status, bool(summary.plugin_errors))
         self._call_at_end("finish")
@@ -203,7 +206,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """The command. Gives its exit status."""
     signals: list[int] = []
     try:
-        config, quiet = command_line.read(arguments)
+        config, quiet = flags.read(arguments)
         spider = Spider(config)
         show_summary = terminal.attach(spider, quiet=quiet)
         _stop_on_signals(spider, signals)

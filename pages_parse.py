@@ -10,12 +10,12 @@ from collections.abc import Iterable, Mapping
 
 from lxml import etree
 
-from spider_base import markup
-from spider_base.download import MAX_MARKUP_SIZE
 from spider_base.errors import PageError
+from spider_base.fetch.download import MAX_MARKUP_SIZE
+from spider_base.frontier.robots import product_token
+from spider_base.markup import places as markup
+from spider_base.markup.tree import Element, parse_html, text_of
 from spider_base.page import Format, Page
-from spider_base.robots import product_token
-from spider_base.tree import Element, parse_html, text_of
 from spider_base.urls import resolve_all, resolve_header
 from spider_base.values import Kind, Links, Outcome, Role, Task
 

@@ -18,10 +18,10 @@ from pathlib import Path
 from typing import Protocol
 from urllib.parse import quote, unquote
 
-from spider_base.download import LARGE_BODY
 from spider_base.errors import CrawlError, PageError
-from spider_base.folder import Folder
+from spider_base.fetch.download import LARGE_BODY
 from spider_base.gate import Waiting
+from spider_base.output.folder import Folder
 from spider_base.page import Page
 from spider_base.text import describe
 from spider_base.urls import host_of, netloc_of, origin_of

@@ -12,13 +12,13 @@ import time
 from collections.abc import Callable, Iterable
 from itertools import islice
 
+from spider_base.config.settings import Config
 from spider_base.errors import CrawlError
-from spider_base.frontier import Frontier, Limits, Opening, Release
-from spider_base.ledger import Ledger
-from spider_base.local_frontier import LocalFrontier
-from spider_base.robots import Robots, RobotsTxt
-from spider_base.rules import Rules
-from spider_base.scope import OUT_OF_SCOPE, Scope, step
+from spider_base.frontier.local import LocalFrontier
+from spider_base.frontier.robots import Robots, RobotsTxt
+from spider_base.frontier.rows import Frontier, Limits, Opening, Release
+from spider_base.frontier.scope import OUT_OF_SCOPE, Scope, step
+from spider_base.output.state import CrawlState
 from spider_base.urls import host_of, origin_of, site_of
 from spider_base.values import (
     FIRST,
@@ -48,15 +48,15 @@ class UrlTable:
 
     def __init__(
         self,
-        config: Rules,
+        config: Config,
         scope: Scope,
-        ledger: Ledger,
+        state: CrawlState,
         *,
         flush_stores: Callable[[], None],
         start: Callable[[Turn], None],
         report: Callable[[Result], object],
     ) -> None:
-        self._config, self._scope, self._ledger = config, scope, ledger
+        self._config, self._scope, self._state = config, scope, state
         self._start, self._report = start, report
         self._lock = threading.Lock()
         self._robots = Robots(obey=config.obey_robots, read=config.sitemaps, retries=config.retries)
@@ -77,17 +77,17 @@ class UrlTable:
         )
         self._frontier: Frontier
         if config.url_table:
-            from spider_base.redis_frontier import RedisFrontier
+            from spider_base.frontier.shared import RedisFrontier
 
-            self._frontier = RedisFrontier(config.url_table, ledger, flush_stores, limits)
+            self._frontier = RedisFrontier(config.url_table, state, flush_stores, limits)
         else:
-            self._frontier = LocalFrontier(ledger, self._lock, flush_stores, limits)
+            self._frontier = LocalFrontier(state, self._lock, flush_stores, limits)
 
     # Called by the main thread.
 
-    def open(self, shape: str, *, resume: bool) -> Opening:
+    def open(self, digest: str, *, resume: bool) -> Opening:
         run_time = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
-        opening = self._frontier.open(shape, run_time, resume=resume)
+        opening = self._frontier.open(digest, run_time, resume=resume)
         if opening.mode == "resume":
             self._resumes_one_site = len(set(map(site_of, self._config.seeds.urls))) == 1
         if opening.needs_seeds:
@@ -139,7 +139,7 @@ class UrlTable:
 
     def mark_finished(self) -> None:
         """The reports are written too, so the next run begins a new crawl."""
-        self._ledger.set_notes({"unfinished": None})
+        self._state.set_notes({"unfinished": None})
 
     def close(self) -> None:
         self._frontier.close()
@@ -152,9 +152,9 @@ class UrlTable:
             return False
         self._moves_reviewed = self._moves_read
         self.collect()
-        outside = self._ledger.results("tier IN (1, 2) OR refusal = ?", OUT_OF_SCOPE)
+        outside = self._state.results("tier IN (1, 2) OR refusal = ?", OUT_OF_SCOPE)
         sources = {each.referrer for each in outside if self._scope.contains(each.url)}
-        for source in filter(None, map(self._ledger.result, filter(None, sources))):
+        for source in filter(None, map(self._state.result, filter(None, sources))):
             with self._lock:
                 self._update(self._offers(source.task, source.links))
         return True
@@ -188,7 +188,7 @@ class UrlTable:
         with self._lock:
             if self._closed:
                 return
-            attempt = attempt._replace(passing=self._is_retried(attempt))
+            attempt = attempt._replace(retryable=self._is_retried(attempt))
             failures = self._robots.learn(task.url, attempt, file)
             if self._resumes_one_site:
                 self._insist_on_the_site(task.url)
@@ -225,7 +225,7 @@ class UrlTable:
                 )
 
     def _is_retried(self, attempt: Attempt) -> bool:
-        return attempt.passing and attempt.retry_after <= MAX_RETRY_AFTER
+        return attempt.retryable and attempt.retry_after <= MAX_RETRY_AFTER
 
     def _pause(self, task: Task, attempt: Attempt) -> float:
         """The interval counts from when the request really left, which is later than its turn."""

@@ -14,7 +14,7 @@ class CrawlError(Exception):
 class PageError(Exception):
     """One URL gave no page, and the crawl goes on.
 
-    `passing` asks for a retry. `silent` says that the host gave no answer at all.
+    `retryable` asks for another attempt. `no_response` says that the host said nothing at all.
     """
 
     def __init__(
@@ -22,8 +22,19 @@ class PageError(Exception):
         reason: str,
         outcome: Outcome = Outcome.BROKEN,
         *,
-        passing: bool = False,
-        silent: bool = False,
+        retryable: bool = False,
+        no_response: bool = False,
     ) -> None:
         super().__init__(reason)
-        self.reason, self.outcome, self.passing, self.silent = reason, outcome, passing, silent
+        self.reason, self.outcome, self.retryable, self.no_response = (
+            reason,
+            outcome,
+            retryable,
+            no_response,
+        )
+
+
+def missing_driver(error: ImportError, package: str) -> ConfigError:
+    return ConfigError(
+        f"this needs the module {error.name}; install it with: pip install {package}"
+    )

@@ -8,14 +8,14 @@ from itertools import chain
 from typing import Any, Self, TypeVar
 
 from spider_base.errors import CrawlError, PageError
+from spider_base.fetch.client import Request
 from spider_base.gate import Waiting
-from spider_base.http.client import Request
+from spider_base.output.summary import Summary
+from spider_base.output.verdicts import PLUGIN_ERROR
 from spider_base.page import Page
-from spider_base.summary import Summary
 from spider_base.text import describe, printable
 from spider_base.urls import resolve
 from spider_base.values import Kind, Link, Links, Result
-from spider_base.verdicts import PLUGIN_ERROR
 
 _OnRequest = TypeVar("_OnRequest", bound=Callable[[Request], object])
 _OnPage = TypeVar("_OnPage", bound=Callable[[Page], object])

@@ -12,8 +12,8 @@ from typing import Any, BinaryIO, Self
 from urllib3 import HTTPHeaderDict
 from w3lib.encoding import html_to_unicode
 
-from spider_base.http.client import Request, Response
-from spider_base.tree import Element, parse_html, selector
+from spider_base.fetch.client import Request, Response
+from spider_base.markup.tree import Element, parse_html, selector
 from spider_base.urls import resolve, resolve_header
 from spider_base.values import Kind, Link, Outcome, Result, Role, Task
 

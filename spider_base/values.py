@@ -198,8 +198,8 @@ class Attempt(NamedTuple):
     result: Result
     links: Links
     sent: float  # By time.monotonic().
-    passing: bool = False
-    silent: bool = False
+    retryable: bool = False
+    no_response: bool = False
     retry_after: float = 0
     set_cookie: bool = False
     again: bool = False  # A hook asks for another round,

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 
-from config_load import Config
 from crawl_thread import Crawl
+from spider_base.config.settings import Config
 from spider_base.errors import ConfigError
 from spider_base.text import describe
 
@@ -32,7 +32,7 @@ def set_up(spider: Crawl) -> None:
             raise config.error(f"[plugin:{name}]", describe(error)) from error
     if config.output_directory:
         for name in ("offline",) * (config.offline_copy and "files" in config.stores) + (
-            "reports",
+            "reports.files",
         ):
             importlib.import_module(f"spider_plugins.{name}").setup(spider, {})
 
@@ -40,19 +40,19 @@ def set_up(spider: Crawl) -> None:
 def _features(config: Config) -> Iterator[tuple[str, Options]]:
     yield "credentials", {}
     if "login" in config.sections:
-        yield "login", config.sections["login"]
+        yield "forms.login", config.sections["login"]
     if config.named("form"):
-        yield "forms", {}
-    yield config.job, {}
+        yield "forms.search", {}
+    yield f"jobs.{config.job}", {}
     if config.strategy != "bfs":
         yield "strategies", {}
     if "extract" in config.sections:
         yield "extract", config.sections["extract"]
     for store in config.stores:
         if store == "warc":
-            yield "warc", {}
+            yield "stores.warc", {}
         elif store != "files":
-            yield "mongo" if store.startswith("mongodb") else "sql", {"url": store}
+            yield "stores.mongo" if store.startswith("mongodb") else "stores.sql", {"url": store}
 
 
 def _load(name: str, folder: Path) -> ModuleType:

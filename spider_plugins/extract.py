@@ -1,10 +1,10 @@
 """[extract]: items.jsonl. A page's item is kept with its result, so it is written exactly once."""
 
 from crawl_thread import Crawl
+from spider_base.markup.tree import selector
+from spider_base.output.summary import Summary
 from spider_base.page import Page
-from spider_base.summary import Summary
 from spider_base.text import json_line
-from spider_base.tree import selector
 from spider_base.values import Tier
 from spider_plugins import Options
 
@@ -30,10 +30,10 @@ def setup(spider: Crawl, options: Options) -> None:
             return
         count = 0
         with spider.folder.text_file("items.jsonl") as file:
-            for result in spider.ledger.results("packed_notes NOT NULL OR outcome = 'broken'"):
+            for result in spider.state.results("packed_notes NOT NULL OR outcome = 'broken'"):
                 item = result.notes.get("_item")
                 if item is None and result.change != "gone":  # A failed refresh keeps its item.
-                    saved = spider.ledger.saved(result.url)
+                    saved = spider.state.saved(result.url)
                     item = saved and saved.notes.get("_item")
                 if item is not None and item.keys() == options.keys():
                     file.write(json_line({"url": result.url} | item))

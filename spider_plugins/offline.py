@@ -16,10 +16,10 @@ from urllib.parse import quote
 from crawl_thread import Crawl
 from pages_parse import identify
 from spider_base import VERSION
+from spider_base.frontier.scope import MAX_HOPS
+from spider_base.markup.rewrite import rewrite
+from spider_base.output.summary import STOP_REQUEST, Summary
 from spider_base.page import Format
-from spider_base.rewrite import rewrite
-from spider_base.scope import MAX_HOPS
-from spider_base.summary import STOP_REQUEST, Summary
 from spider_base.values import Result
 from spider_plugins import Options
 
@@ -38,7 +38,7 @@ def _relative(name: str, folder: str) -> str:
 
 class _Copy:
     def __init__(self, spider: Crawl) -> None:
-        self._spider, self._ledger, self._folder = spider, spider.ledger, spider.folder
+        self._spider, self._state, self._folder = spider, spider.state, spider.folder
         self._name_of = lru_cache(maxsize=100_000)(self._find_name)
 
     def build(self) -> bool:
@@ -50,9 +50,9 @@ class _Copy:
             with suppress(FileNotFoundError):  # The user deleted it, or another worker has it.
                 self._place(result, signatures)
             if len(signatures) >= 500:
-                self._ledger.set_notes(signatures)
+                self._state.set_notes(signatures)
                 signatures.clear()
-        self._ledger.set_notes(signatures)
+        self._state.set_notes(signatures)
         if self._spider.stop_requested:
             return False
         self._write_index()
@@ -60,15 +60,15 @@ class _Copy:
 
     def _good_copies(self) -> Iterator[Result]:
         """Each URL's last saved body: this crawl's, or else an earlier one's."""
-        yield from self._ledger.results("path IS NOT NULL AND sha256 IS NOT NULL")
-        yield from (result for result in self._ledger.saved_only_earlier() if result.path)
+        yield from self._state.results("path IS NOT NULL AND sha256 IS NOT NULL")
+        yield from (result for result in self._state.saved_only_earlier() if result.path)
 
     def _find_name(self, url: str) -> str | None:
         """The file that a link to this URL should open, relative to offline/."""
         name = None
         for _ in range(MAX_HOPS + 1):
-            now = self._ledger.result(url)
-            saved = now if now and now.path else self._ledger.saved(url)
+            now = self._state.result(url)
+            saved = now if now and now.path else self._state.saved(url)
             if saved and saved.path and os.path.exists(f"{self._folder.path}/{saved.path}"):
                 name = saved.path.removeprefix("pages/")
             # A passing redirect, as to a maintenance page, does not replace a good copy.
@@ -84,7 +84,7 @@ class _Copy:
         targets = [self._name_of(url) for urls in result.links.found.values() for url in urls]
         inputs = repr((VERSION, result.sha256, result.content_type, targets))
         signature = hashlib.sha256(inputs.encode()).hexdigest()[:20]
-        if self._ledger.note(name) == signature and (self._folder.path / name).exists():
+        if self._state.note(name) == signature and (self._folder.path / name).exists():
             return
         _, form = identify(result.task, result.content_type or "", b"")
         if form in (Format.HTML, Format.SVG, Format.CSS):

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 
 from crawl_thread import Crawl
-from spider_base.handoff import Handoff
 from spider_base.page import Page
+from spider_plugins.handoff import Handoff
 
 
 def iterate(spider: Crawl, run: Callable[[], object], *, assets: bool) -> Iterator[Page]:

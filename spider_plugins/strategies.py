@@ -5,8 +5,8 @@ import threading
 from urllib.parse import unquote
 
 from crawl_thread import Crawl
+from spider_base.markup.tree import text_of
 from spider_base.page import Page
-from spider_base.tree import text_of
 from spider_base.urls import target_of
 from spider_base.values import Link
 from spider_plugins import Options

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from config_load import SETTINGS, load_config, starter_conf
+from config_load import load_config, starter_conf
 from mini_spider import ConfigError
+from spider_base.config.settings import SETTINGS
 
 CLASSIC = """[spider]
 url_list_file: ./urls.txt ; 种子文件路径
@@ -147,11 +148,11 @@ def test_a_credential_for_unrelated_hosts_is_refused():
 
 
 def test_only_settings_that_shape_the_crawl_change_its_shape():
-    shape = load().shape()
-    assert load(thread_count=2, max_pages=5).shape() == shape
-    assert load(max_depth=2).shape() != shape != load(seeds="b.test").shape()
+    digest = load().digest()
+    assert load(thread_count=2, max_pages=5).digest() == digest
+    assert load(max_depth=2).digest() != digest != load(seeds="b.test").digest()
     login = "[spider]\n[login]\nfield.p = "
-    assert load(login + "one").shape() == load(login + "two").shape()
+    assert load(login + "one").digest() == load(login + "two").digest()
 
 
 def test_words_for_nothing_count_only_where_they_are_documented():

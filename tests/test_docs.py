@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from config_load import JOBS, SETTINGS
 from mini_spider import Spider
 from pages_save import file_name
 from spider_base import VERSION
+from spider_base.config.settings import JOBS, SETTINGS
 from spider_base.urls import resolve
-from spider_plugins import command_line
+from spider_cli import flags
 
 ROOT = Path(__file__).parent.parent
 DOCS = {
@@ -32,7 +32,7 @@ def settings_table():
     for name, setting in SETTINGS.items():
         default = f"`{setting.default.replace(VERSION, 'VERSION')}`" if setting.default else ""
         default += "".join(f"; {job} `{own[name]}`" for job, own in JOBS.items() if name in own)
-        lines.append(f"| `{name}`{' †' * setting.shapes} | {default} | {setting.help} |")
+        lines.append(f"| `{name}`{' †' * setting.restarts} | {default} | {setting.help} |")
     return "\n".join(lines)
 
 
@@ -76,7 +76,7 @@ def test_the_plugin_example_does_what_it_says(project, output):
     "line", re.findall(r"(?m)(?:^|run: |[*\d]  )mini-spider (?!--init)(.*)", ALL)
 )
 def test_commands_are_understood(project, line):
-    config, _ = command_line.read(shlex.split(re.sub(r"/srv/\w+/", "", line), comments=True))
+    config, _ = flags.read(shlex.split(re.sub(r"/srv/\w+/", "", line), comments=True))
     assert config.seeds.urls
 
 

@@ -122,9 +122,9 @@ def test_a_crawl_killed_again_and_again_ends_like_an_unbroken_one(site, launch, 
                 process.kill()
                 process.wait()
                 with sqlite3.connect(output.path / "crawl.sqlite") as state:
-                    [(shape,)] = state.execute("SELECT value FROM notes WHERE name = 'unfinished'")
+                    [(digest,)] = state.execute("SELECT value FROM notes WHERE name = 'unfinished'")
                 state.close()
-                if json.loads(shape) is None:
+                if json.loads(digest) is None:
                     break  # It ended before the kill.
             else:
                 assert command(*arguments)[0] == 0

@@ -14,9 +14,9 @@ import url_table
 from config_load import load_config
 from loopback import answer, links, moved, raw, sequence, stall, text, tree
 from mini_spider import CrawlError, Outcome, Result
-from spider_base import local_frontier
-from spider_base.ledger import Ledger
-from spider_base.scope import Scope
+from spider_base.frontier import local
+from spider_base.frontier.scope import Scope
+from spider_base.output.state import CrawlState
 from spider_base.values import Attempt, Links
 
 _crawls = itertools.count()
@@ -25,8 +25,8 @@ _crawls = itertools.count()
 @pytest.fixture(params=["sqlite", "forgetful", "redis"])
 def where(request, monkeypatch):
     if request.param == "forgetful":
-        monkeypatch.setattr(local_frontier, "BATCH", 1)
-        monkeypatch.setattr(local_frontier, "MAX_ENTRIES", 0)
+        monkeypatch.setattr(local, "BATCH", 1)
+        monkeypatch.setattr(local, "MAX_ENTRIES", 0)
         monkeypatch.setattr(url_table, "MAX_REMEMBERED", 0)
     return request.getfixturevalue("redis_server").url if request.param == "redis" else "local"
 
@@ -65,11 +65,11 @@ def test_any_order_of_answers_gives_the_shortest_paths(where, graph, max_depth, 
         "crawl_interval": 0,
     }
     config = load_config(None, ["http://a.test/0"], options)
-    ledger, turns, flying, fetched = Ledger(None, "snapshot"), queue.SimpleQueue(), [], Counter()
+    state, turns, flying, fetched = CrawlState(None, "snapshot"), queue.SimpleQueue(), [], Counter()
     table = url_table.UrlTable(
         config,
         Scope(config, config.seeds.urls),
-        ledger,
+        state,
         flush_stores=list,
         start=turns.put,
         report=id,
@@ -87,7 +87,7 @@ def test_any_order_of_answers_gives_the_shortest_paths(where, graph, max_depth, 
         table.finish(task, Attempt(Result(task, Outcome.OK, packed_links=found.pack()), found, 0))
     table.collect()
     table.close()
-    depths = {int(r.url.rpartition("/")[2]): r.depth for r in ledger.results("tier = 0")}
+    depths = {int(r.url.rpartition("/")[2]): r.depth for r in state.results("tier = 0")}
     assert depths == shortest_depths(graph, max_depth)
     assert fetched == Counter(depths.keys())
 

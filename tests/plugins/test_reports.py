@@ -1,7 +1,7 @@
 import csv
 
 from loopback import answer, links, moved
-from spider_base import summary
+from spider_base.output import summary
 
 HOSTILE = "=cmd() <img src=x onerror=alert(1)> \x1b[2J\u2028"
 

@@ -20,8 +20,8 @@ from fastwarc.warc import ArchiveIterator, WarcRecordType
 import servers
 from loopback import answer, links, moved, tagged, tree, wait_for
 from mini_spider import ConfigError, CrawlError
-from spider_base import batch_store
-from spider_plugins.sql import PAGES, SqlStore
+from spider_plugins.stores import batch
+from spider_plugins.stores.sql import PAGES, SqlStore
 
 SERVERS = {"postgresql": servers.Postgres, "mariadb": servers.MariaDB, "mongodb": servers.Mongo}
 
@@ -154,7 +154,7 @@ def test_a_database_that_goes_down_loses_nothing(site, crawl, store, monkeypatch
         if waits:
             threading.Timer(0.5, store.server.start).start()
 
-    monkeypatch.setattr(batch_store, "PATIENCE", 60 if waits else 0.2)
+    monkeypatch.setattr(batch, "PATIENCE", 60 if waits else 0.2)
     options = {"stores": store.url, "crawl_timeout": 60, "thread_count": 1}
     if not waits:
         with pytest.raises(CrawlError, match="cannot write to the store"):

@@ -3,7 +3,7 @@ from urllib3 import HTTPHeaderDict
 
 import servers
 from loopback import answer, links, text
-from spider_plugins.warm import cache_state
+from spider_plugins.jobs.warm import cache_state
 
 
 @pytest.mark.parametrize(

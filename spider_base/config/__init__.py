@@ -1,0 +1,1 @@
+"""The settings, and the files and values that people write them in."""

@@ -1,0 +1,1 @@
+"""What is to be fetched, and when: scope, robots.txt, pacing, and the rows that wait."""

@@ -1,0 +1,220 @@
+"""The frontier of one process: recent rows in memory, all rows in the state.
+
+A commit is a picture of one moment, so a crawl that is killed goes on from a consistent state.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Collection
+
+from spider_base.errors import CrawlError
+from spider_base.frontier.rows import Limits, Opening, Release
+from spider_base.frontier.schedule import NOTHING, Entry, Key, Schedule
+from spider_base.output.state import CrawlState, Row
+from spider_base.urls import host_of
+from spider_base.values import Links, Outcome, Progress, Task, Tier, Turn
+
+BATCH = 40  # Results in one commit.
+MAX_ENTRIES = 100_000  # Rows in memory.
+
+
+class LocalFrontier:
+    losses = 0
+
+    def __init__(
+        self,
+        state: CrawlState,
+        lock: threading.Lock,
+        flush_stores: Callable[[], None],
+        limits: Limits,
+    ) -> None:
+        self.moves: list[tuple[str, str]] = []
+        self._state, self._lock, self._flush_stores = state, lock, flush_stores
+        self._schedule = Schedule(limits, self._read_waiting)
+        self._entries: dict[str, Entry] = {}
+        self._partial = False  # The state has rows that `_entries` lacks.
+        self._dirty: dict[Entry, None] = {}
+        self._stale: deque[Entry] = deque()
+        self._number = self._done = self._waiting = self._failed = self._unwritten = 0
+        self._moves_written = 0
+        self._committing = threading.Lock()
+        self._failure: BaseException | None = None
+
+    def open(self, digest: str, run_time: str, *, resume: bool) -> Opening:
+        state = self._state
+        if not (resume and state.note("unfinished") == digest):
+            notes = {"unfinished": digest, "run_time": run_time, "moves": 0, "counts": [0, 0]}
+            refreshes = state.begin(notes | {"seeded": False})
+            return Opening("refresh" if refreshes else "start", run_time, needs_seeds=True)
+        self._partial, self._number = True, state.last_number()
+        while len(self.moves) < state.note("moves"):
+            self.moves += map(tuple, state.note(f"moves from {len(self.moves)}"))
+        self._moves_written = len(self.moves)
+        self._done, self._failed = state.note("counts")
+        for name, priority, count in state.waiting_hosts():
+            host = self._schedule.host(name)
+            host.unread = priority, 0
+            self._schedule.line_up(host)
+            self._waiting += count
+        return Opening("resume", state.note("run_time"), needs_seeds=not state.note("seeded"))
+
+    def seeded(self) -> None:
+        self._state.set_notes({"seeded": True})
+
+    def claim(self, held: Collection[str]) -> Turn | None:
+        entry = self._schedule.claim(held)
+        if entry is None:
+            return None
+        return Turn(entry.task, None, entry.result if entry.task.round else None)
+
+    def update(self, offers: list[Task], release: Release | None = None) -> None:
+        if release:
+            self._release(release)
+        if self._partial and (unknown := [o.url for o in offers if o.url not in self._entries]):
+            for row in self._state.find(unknown):
+                self._recall(row)
+        for offer in offers:
+            if entry := self._entries.get(offer.url):
+                self._merge(entry, offer)
+            else:
+                self._number += 1
+                entry = self._entries[offer.url] = Entry(self._number, offer, done=True)
+                self._dirty[entry] = None
+                if offer.tier != Tier.SKIPPED:
+                    self._wait(entry)
+
+    def _wait(self, entry: Entry) -> None:
+        entry.done, entry.result = False, None
+        entry.task = entry.task._replace(attempt=0) if entry.task.attempt else entry.task
+        self._waiting += 1
+        self._schedule.add(self._schedule.host(host_of(entry.task.url)), entry)
+
+    def _merge(self, entry: Entry, offer: Task) -> None:
+        old, returns = entry.task, offer.attempt < 0
+        new = offer if offer.rank < old.rank else old
+        if Tier.SKIPPED not in (old.tier, offer.tier):
+            new = new._replace(
+                role=old.role | offer.role,
+                priority=min(old.priority, offer.priority),
+                trail=offer.trail if returns else new.trail,
+                attempt=old.attempt,
+                round=old.round,
+            )
+        if new == old and not returns:
+            return
+        entry.task, self._dirty[entry] = new, None
+        if not entry.done:
+            if new.priority < old.priority and not entry.busy:
+                self._schedule.add(self._schedule.host(host_of(new.url)), entry)
+        elif new.tier < old.tier or returns:
+            entry.task = new._replace(round=0)
+            self._wait(entry)
+        elif new.tier != Tier.SKIPPED and (new.rank, new.role) != (old.rank, old.role):
+            self._stale.append(entry)
+
+    def _release(self, release: Release) -> None:
+        claimed, result, back = release.task, release.result, release.back
+        entry, host = self._entries[claimed.url], self._schedule.host(host_of(claimed.url))
+        task = entry.task  # It may have improved while in flight.
+        if release.interval is not None:
+            host.interval = release.interval
+        entry.result = result or entry.result
+        if back:
+            priority = min(task.priority, back.priority)
+            entry.task = task._replace(attempt=back.attempt, round=back.round, priority=priority)
+            self._schedule.add(host, entry, release.delay)
+        elif task.tier < claimed.tier:
+            entry.task = task._replace(attempt=0, round=0)
+            self._schedule.add(host, entry)
+        else:
+            entry.done, entry.busy, self._dirty[entry] = True, False, None
+            self._waiting -= 1
+            self._done += 1
+            self._unwritten += 1
+            self._failed += result is not None and result.outcome is Outcome.BROKEN
+            if task is not claimed and (task.rank, task.role) != (claimed.rank, claimed.role):
+                self._stale.append(entry)
+        self._schedule.release(host, release.pause, asked=release.asked, refund=release.refund)
+
+    def _recall(self, row: Row) -> Entry:
+        number, done, task = row
+        return self._entries.setdefault(task.url, Entry(number, task, done))
+
+    def _read_waiting(self, host: str, start: Key, count: int) -> tuple[list[Entry], Key]:
+        rows = self._state.waiting(host, start, count)
+        rest = (rows[-1][2].priority, rows[-1][0] + 1) if len(rows) == count else NOTHING
+        return [self._recall(row) for row in rows], rest
+
+    def stale(self) -> tuple[Task, Links] | None:
+        if not self._stale:
+            return None
+        entry = self._stale[0]
+        result = entry.result or self._state.result(entry.task.url)
+        return entry.task, result.links if result else Links({}, {})
+
+    def refreshed(self, task: Task) -> None:
+        self._stale.popleft()
+
+    def add_move(self, target: str, source: str) -> None:
+        self.moves.append((target, source))
+
+    def due_in(self) -> float:
+        return self._schedule.due_in()
+
+    def progress(self) -> Progress:
+        return Progress(self._done, self._waiting, self._failed)
+
+    def wants_commit(self) -> bool:
+        """True for one caller in each batch."""
+        full = self._unwritten >= BATCH
+        self._unwritten = 0 if full else self._unwritten
+        return full
+
+    def commit(self) -> None:
+        with self._committing:
+            if self._failure:  # A later batch would count on the one that was lost.
+                raise CrawlError(str(self._failure))
+            with self._lock:
+                batch, self._dirty, self._unwritten = self._dirty, {}, 0
+                rows = [(entry.number, entry.done, entry.task) for entry in batch]
+                written = [(entry, entry.result) for entry in batch if entry.done and entry.result]
+                notes: dict[str, object] = {"counts": [self._done, self._failed]}
+                if len(self.moves) > self._moves_written:
+                    notes[f"moves from {self._moves_written}"] = self.moves[self._moves_written :]
+                    notes["moves"] = self._moves_written = len(self.moves)
+            if not rows and len(notes) == 1:
+                return
+            try:
+                self._flush_stores()
+                self._state.write(
+                    rows, [(entry.number, result) for entry, result in written], notes
+                )
+            except BaseException as error:
+                self._failure = error
+                raise
+            with self._lock:
+                for entry, result in written:
+                    if entry.result is result:
+                        entry.result = None
+                if len(self._entries) > MAX_ENTRIES:
+                    self._forget()
+
+    def _forget(self) -> None:
+        self._entries = {
+            url: entry
+            for url, entry in self._entries.items()
+            if entry.busy or entry in self._dirty or (not entry.done and _is_begun(entry.task))
+        }
+        self._schedule.forget(self._entries)
+        self._partial = True
+
+    def collect(self) -> None:
+        self.commit()
+
+    def close(self) -> None:
+        """The state is closed by its owner."""
+
+
+def _is_begun(task: Task) -> bool:
+    """Attempts and rounds are kept in memory only."""
+    return bool(task.attempt or task.round)

@@ -1,0 +1,156 @@
+"""Which links become tasks. Every rule here depends on the URL and the way to it, never on time."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from urllib.parse import unquote
+
+from spider_base.config.settings import Config
+from spider_base.urls import folder_of, host_of, resolve, site_of, target_of
+from spider_base.values import FIRST, Kind, Role, Task, Tier
+
+MAX_HOPS = 20
+MAX_URL_LENGTH = 8000
+MAX_REPEATS = 4
+OUT_OF_SCOPE = "out of scope"
+TOO_DEEP = "beyond max_depth"
+TOO_MANY_REDIRECTS = "too many redirects"
+TRAP = "trap: the URL keeps growing"
+
+_HOST_SHAPED = re.compile(r"(?i)([\w-]+\.)+[\w-]+")
+_STATIC = re.compile(r"(?i)[^?]*\.(png|gif|jpe?g|svg|webp|ico|css|js|woff2?)(\?|$)")
+_ROLES: dict[str, int] = {
+    Kind.ASSET: Role.ASSET,
+    Kind.EMBED: Role.ASSET,
+    Kind.SITEMAP: Role.SITEMAP,
+}
+
+
+def step(source: Task, kind: str) -> tuple[int, int]:
+    """The depth and hops of a link of this kind."""
+    if kind == Kind.REDIRECT or kind in _ROLES:
+        return source.depth, source.hops + 1
+    if kind == Kind.LISTED and source.depth == 0:
+        return 0, 0
+    return source.depth + 1, 0
+
+
+def is_trap(url: str) -> bool:
+    if len(url) > MAX_URL_LENGTH or "%" + "25" * MAX_REPEATS in url:  # It holds itself, escaped.
+        return True
+    path, _, query = target_of(url).partition("?")
+    for parts in (path.split("/"), re.split("[&;?]", query) if query else ()):
+        repeats = len(parts) - len(set(parts)) >= MAX_REPEATS and Counter(filter(None, parts))
+        if repeats and max(repeats.values()) > MAX_REPEATS:
+            return True
+    return False
+
+
+class Scope:
+    def __init__(self, config: Config, seeds: Iterable[str]) -> None:
+        self.extra_depth = 0  # Depths beyond max_depth that are asked for, but lead nowhere.
+        self.only_saved_assets = False  # Skip assets that can be neither saved nor parsed.
+        self._config = config
+        self._folders: dict[str, Counter[str]] = {}  # site -> the seeds' folders on it
+        for url in seeds:
+            self.add(url)
+        self._ignored = _any_of(map(_ignore_pattern, config.ignore_urls))
+        # An action's word starts or ends a path segment, a parameter's name or its value.
+        words = "|".join(re.escape(word).replace(r"\-", "[-_]") for word in config.action_links)
+        self._acts = _any_of(
+            [rf"[/?&;=](?i:{words})(?![a-z])", rf"(?:[-_.]|(?=[A-Z]))(?i:{words})(?:[/?&;=.]|$)"]
+            if words
+            else []
+        )
+
+    def add(self, url: str, moved_from: str | None = None) -> bool:
+        """Take in a seed, or the place that it moved to. True if the scope changed."""
+        known = self.contains(url)
+        folders = self._folders.setdefault(site_of(url), Counter())
+        if self._config.scope != "prefix":
+            return not known
+        if (
+            moved_from and url == moved_from + "/"
+        ):  # The seed was a folder, typed without its slash.
+            folders -= Counter([target_of(folder_of(moved_from))])
+            known = False
+        folders[target_of(folder_of(url))] += 1
+        return not known
+
+    def contains(self, url: str) -> bool:
+        scope, site = self._config.scope, site_of(url)
+        if scope == "host":
+            return site in self._folders
+        if scope == "prefix":
+            path, folders = target_of(folder_of(url)), self._folders.get(site, ())
+            return any(path[: end + 1] in folders for end, c in enumerate(path) if c == "/")
+        while scope == "domain" and site and site not in self._folders:
+            site = site.partition(".")[2]
+        return bool(site)
+
+    def seed(self, url: str, role: int, priority: float) -> Task:
+        task = Task(url, role=role, priority=priority)
+        if self._is_ignored(url):
+            return task._replace(tier=Tier.SKIPPED, refusal="ignore_urls")
+        return task
+
+    def admit(self, source: Task, kind: str, url: str, score: float = 0) -> Task:
+        """The task for one link of `source`. A refused link is a task of the tier SKIPPED."""
+        depth, hops = step(source, kind)
+        role = source.role if kind == Kind.REDIRECT else _ROLES.get(kind, Role.PAGE)
+        tier = self._tier(url, role)
+        # A page outside the scope leads to its assets and back inside, but no further out.
+        outside = tier == Tier.SKIPPED or (source.tier != Tier.INSIDE != tier and not hops)
+        refusal = OUT_OF_SCOPE if outside else self._refusal(source, kind, url)
+        priority = FIRST if hops else max(-score, FIRST / 2) or depth
+        return Task(
+            url, Tier.SKIPPED if refusal else tier, depth, hops, role, priority, source.url, refusal
+        )
+
+    def _tier(self, url: str, role: int) -> int:
+        if self.contains(url) or (role & Role.SITEMAP and site_of(url) in self._folders):
+            return Tier.INSIDE
+        if self._config.external != "none" and role & (Role.ASSET | Role.SITEMAP):
+            return Tier.OUTSIDE
+        return Tier.STATUS if self._config.external == "links" else Tier.SKIPPED
+
+    def _refusal(self, source: Task, kind: str, url: str) -> str | None:
+        config = self._config
+        depth, hops = step(source, kind)
+        if kind == Kind.DROPPED:
+            return "dropped by a plug-in"
+        if kind == Kind.NOFOLLOW and config.obey_robots:
+            return "nofollow"
+        if self._is_ignored(url):
+            return "ignore_urls"
+        if depth > config.max_depth + self.extra_depth or (
+            source.depth > config.max_depth and kind != Kind.REDIRECT
+        ):
+            return TOO_DEEP
+        if hops > MAX_HOPS:
+            return TOO_MANY_REDIRECTS if kind == Kind.REDIRECT else "assets nested too deeply"
+        if is_trap(url):
+            return TRAP
+        if self._acts and self._acts.search(target_of(url)) and not _STATIC.match(url):
+            return "action_links"
+        if kind == Kind.ASSET and self.only_saved_assets and not config.saves(url):
+            return "target_url"
+        return None
+
+    def _is_ignored(self, url: str) -> bool:
+        ignored = self._ignored
+        return ignored is not None and bool(ignored.search(url) or ignored.search(unquote(url)))
+
+
+def _ignore_pattern(entry: str) -> str:
+    as_url = resolve(f"http://{entry}/") if _HOST_SHAPED.fullmatch(entry) else None
+    if as_url is None:
+        return re.escape(entry)
+    # The entry may be a file name as well, so it is looked for in the whole URL.
+    spellings = f"{re.escape(entry)}|{re.escape(host_of(as_url))}"
+    return rf"(?<![\w-])(?i:{spellings})(?![\w-]|\.\w)"
+
+
+def _any_of(patterns: Iterable[str]) -> re.Pattern[str] | None:
+    joined = "|".join(patterns)
+    return re.compile(joined) if joined else None

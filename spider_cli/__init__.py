@@ -1,0 +1,1 @@
+"""The command: its flags, what it prints, and its settings for the process."""

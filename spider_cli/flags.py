@@ -1,0 +1,77 @@
+"""Flags -> Config. Every setting is a flag, made from its declaration."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from config_load import load_config, starter_conf
+from spider_base import VERSION
+from spider_base.config import readers
+from spider_base.config.settings import LISTS, SETTINGS, Config
+from spider_base.errors import ConfigError
+
+_SWITCHES = [name for name, setting in SETTINGS.items() if setting.read is readers.switch]
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="mini-spider",
+        usage="%(prog)s [-c spider.conf] [URL or FOLDER ...] [--setting VALUE ...]",
+        description="Save a site to disk, check its links, or warm its cache.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("seeds", nargs="*", metavar="URL or FOLDER", help="seeds, in place of url_list_file")
+    add("-c", "--conf", type=Path, metavar="FILE", help="the conf; without seeds, spider.conf")
+    add("-q", "--quiet", action="store_true", help="print problems only")
+    add("-v", "--version", action="version", version=f"mini_spider {VERSION}")
+    add("--init", action="store_true", help="write a commented spider.conf and urls.txt here")
+    group = parser.add_argument_group("settings, which override the conf's")
+    for name, setting in SETTINGS.items():
+        flag = "--" + name.replace("_", "-")
+        text = f"{setting.help} ({setting.default or 'none'})".replace("%", "%%")
+        if name in _SWITCHES:
+            group.add_argument(flag, nargs="?", const="yes", metavar="yes|no", help=text)
+        elif name in LISTS:
+            group.add_argument(flag, action="append", metavar="ITEM", help=text + " Repeatable.")
+        else:
+            group.add_argument(flag, metavar="VALUE", help=text)
+    return parser
+
+
+def read(arguments: Sequence[str] | None) -> tuple[Config, bool]:
+    """The configuration, and whether to be quiet."""
+    parser = _parser()
+    options, unknown = parser.parse_known_intermixed_args(arguments)
+    if unknown:
+        flag = unknown[0].partition("=")[0]
+        flags = ["--" + name.replace("_", "-") for name in SETTINGS]
+        raise ConfigError(f"unknown flag {flag}{readers.suggestion(flag, flags)}")
+    if options.init:
+        _write_starter(options.conf or Path("spider.conf"), options.seeds)
+        parser.exit()
+    given = {name: value for name in SETTINGS if (value := getattr(options, name)) is not None}
+    for name in _SWITCHES:
+        if any(mark in given.get(name, "") for mark in "./:"):  # A bare switch before a seed.
+            options.seeds.append(given[name])
+            given[name] = "yes"
+    conf = options.conf
+    if not (conf or options.seeds or "url_list_file" in given):
+        conf = Path("spider.conf")
+        if not conf.exists():
+            raise ConfigError("give a URL or -c spider.conf; --init writes a conf, and -h helps")
+    return load_config(conf, options.seeds or None, given), options.quiet
+
+
+def _write_starter(conf: Path, seeds: list[str]) -> None:
+    if conf.exists():
+        raise ConfigError(f"{conf} is there already, and was left as it is")
+    urls = conf.with_name("urls.txt")
+    lines = ["# One seed a line: a URL such as https://example.com/, or a folder such as ./public"]
+    try:
+        conf.write_text(starter_conf(), "utf-8")
+        if not urls.exists():
+            urls.write_text("\n".join(lines + seeds) + "\n", "utf-8")
+    except OSError as error:
+        raise ConfigError(f"cannot write {error.filename}: {error.strerror}") from None
+    print(f"Wrote {conf}. Put your site's URL in {urls}, then run: mini-spider -c {conf}")

@@ -1,0 +1,149 @@
+"""What the command prints: its first line, progress, problems and the closing summary.
+
+Every line passes `printable`, so no page can steer the terminal.
+"""
+
+import logging
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from datetime import timedelta
+from itertools import groupby
+
+from crawl_thread import Crawl
+from spider_base.output.summary import Summary, Table
+from spider_base.text import counted, printable
+from spider_base.values import Outcome
+
+PLAIN_EVERY = 10  # Seconds between progress lines, where there is no terminal.
+_MOST_ROWS, _MOST_SOURCES, _MOST_REASONS = 50, 5, 6
+_OPENINGS = {
+    "start": "Starting a {job} of {seeds}",
+    "resume": "Resuming the {job} of {seeds}",
+    "refresh": "Refreshing the {job} of {seeds}",
+    "join": "Joining the shared {job} of {seeds}",
+    "finished": "The shared {job} of {seeds} is finished; --fresh would fetch it again",
+}
+
+
+def say(line: str, *, error: bool = False) -> None:
+    stream = sys.stderr if error else sys.stdout
+    encoding = stream.encoding or "utf-8"
+    with suppress(BrokenPipeError):
+        print(printable(line).encode(encoding, "replace").decode(encoding), file=stream, flush=True)
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        for line in self.format(record).splitlines():
+            say(line, error=True)
+
+
+def attach(spider: Crawl, *, quiet: bool) -> Callable[[Summary], None]:
+    """Gives the function that prints the closing summary."""
+    spider.log.addHandler(_Warnings(logging.ERROR if quiet else logging.WARNING))
+    progress = spider.cleanup.enter_context(ExitStack())
+
+    def begin(_: Crawl) -> None:
+        seeds = spider.config.seeds
+        first = next(iter(seeds.urls))
+        name = str(seeds.folders.get(first.rstrip("/"), first))
+        more = f" and {counted(len(seeds.urls) - 1, 'more seed')}" if len(seeds.urls) > 1 else ""
+        job = "warm-up" if spider.config.job == "warm" else spider.config.job
+        say(_OPENINGS[spider.mode].format(job=job, seeds=name + more))
+        _show_progress(spider, progress)
+
+    def show(summary: Summary) -> None:
+        for table in (summary.broken_links, *summary.tables):
+            if table.total and (table.problem if quiet else table.printed):
+                for line in _table_lines(table):
+                    say(line)
+        if not quiet:
+            for line in closing_lines(spider, summary):
+                say(line)
+
+    if not quiet:
+        spider.hooks["start"].insert(0, begin)
+        spider.on_review(lambda _: progress.close())
+    return show
+
+
+def _show_progress(spider: Crawl, stack: ExitStack) -> None:
+    samples = deque([(time.monotonic(), spider.table.progress().done)], maxlen=40)
+
+    def line() -> str:
+        done, waiting, failed = spider.table.progress()
+        samples.append((time.monotonic(), done))
+        rate = (done - samples[0][1]) / max(samples[-1][0] - samples[0][0], 0.01)
+        left = f", {timedelta(seconds=round(waiting / rate))} left" if rate > 0 else ""
+        return f"{done:,} done, {waiting:,} waiting, {failed:,} failed, {rate:,.1f} pages/s{left}"
+
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.live import Live
+        from rich.spinner import Spinner
+
+        spinner = Spinner("dots", style="green")
+
+        def render() -> Spinner:
+            spinner.update(text=line())
+            return spinner
+
+        live = Live(console=Console(stderr=True), get_renderable=render, transient=True)
+        stack.enter_context(live).console.show_cursor()  # A kill would leave it hidden.
+        return
+    ended = threading.Event()
+
+    def report() -> None:
+        while not ended.wait(PLAIN_EVERY):
+            say(line(), error=True)
+
+    threading.Thread(target=report, daemon=True).start()
+    stack.callback(ended.set)
+
+
+def _table_lines(table: Table) -> Iterator[str]:
+    """Rows that begin alike are one entry: a URL and its reason, and below it each source."""
+    yield ""
+    yield f"{table.title}:"
+    shown = 0
+    for number, (first, group) in enumerate(groupby(table.rows, lambda row: row[0])):
+        if number == _MOST_ROWS:
+            break
+        rows, count = list(group), table.counts[first]
+        shown += count
+        yield f"  {first}  " + ", ".join(dict.fromkeys(str(row[1]) for row in rows))
+        for source, *text in (row[2:] for row in rows[:_MOST_SOURCES] if any(row[2:3])):
+            yield f"      on {source}" + "".join(f'  "{each}"' for each in text if each)
+        if count > _MOST_SOURCES:
+            yield f"      and on {counted(count - _MOST_SOURCES, 'more page')}"
+    if table.total > shown:
+        yield f"  and {table.total - shown:,} more, in {table.file}"
+
+
+def closing_lines(spider: Crawl, summary: Summary) -> Iterator[str]:
+    yield ""
+    if summary.outcomes:
+        figures = ", ".join(f"{value} {label}" for label, value in summary.figures.items())
+        ending = "Stopped after" if summary.ended_by else "Done in"
+        yield f"{ending} {summary.seconds:.1f} s: {figures}."
+    for outcome in (Outcome.BROKEN, Outcome.UNVERIFIED, Outcome.SKIPPED):
+        reasons = [(n, why) for (each, why), n in summary.reasons.most_common() if each is outcome]
+        for number, why in reasons[:_MOST_REASONS]:
+            yield f"  {number:>6,} {outcome}: {why}"
+        if rest := sum(number for number, _ in reasons[_MOST_REASONS:]):
+            yield f"  {rest:>6,} {outcome} for other reasons"
+    yield from summary.remarks
+    if summary.ended_by:
+        goes_on = " The same command goes on from here." if spider.resumes else ""
+        yield f"Cut short by {summary.ended_by}.{goes_on}"
+    if folder := spider.config.output_directory:
+        entries = [
+            name for name in ("report.html", "offline/index.html") if (folder / name).exists()
+        ]
+        yield f"The output is in {folder}" + (
+            f"; open {' or '.join(entries)} there." if entries else "."
+        )

@@ -1,0 +1,1 @@
+"""Logins and search forms, filled in as a browser would."""

@@ -1,0 +1,132 @@
+"""An HTML form, filled in as a browser would send it."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+from urllib3 import encode_multipart_formdata
+
+from spider_base.errors import CrawlError
+from spider_base.fetch.client import Request
+from spider_base.markup.tree import Element, text_of
+from spider_base.page import Page
+from spider_base.urls import resolve
+
+_CONTROLS = "input", "select", "textarea", "button"
+LOGIN_URL = re.compile(
+    r"(?i)[/._=-](\w*log-?_?in|sign-?_?in|sso|authorize|authwall|oauth2?)(?![a-z])"
+)
+
+
+def leads_to_login(page: Page) -> bool:
+    """Whether this is a redirect from an ordinary URL to one that is named like a login."""
+    return bool(
+        page.location and LOGIN_URL.search(page.location) and not LOGIN_URL.search(page.url)
+    )
+
+
+class Submission(NamedTuple):
+    url: str
+    data: bytes | None = None  # None for a GET, whose values are in the URL.
+    content_type: str = ""
+
+    def apply(self, request: Request) -> Request:
+        if self.data is not None:
+            request.method, request.data = "POST", self.data
+            request.headers["Content-Type"] = self.content_type
+        return request
+
+
+def fields_of(section: Mapping[str, str]) -> tuple[str, dict[str, str]]:
+    """A conf section's url, and its field.NAME values by name. Raises ValueError."""
+    url, fields = None, {}
+    for key, value in section.items():
+        if key.lower() == "url":
+            url = resolve(value.strip("\"'"))
+        elif key.lower().startswith("field."):
+            fields[key[len("field.") :]] = value
+        else:
+            raise ValueError(f"unknown key {key}; a form's field is written field.{key}")
+    if not url or not fields:
+        raise ValueError("needs url, the form's http or https page, and at least one field.NAME")
+    return url, fields
+
+
+def _controls_by_form(page: Page) -> dict[Element, list[Element]]:
+    forms = list(page.tree.iter("form"))
+    controls: dict[Element, list[Element]] = {form: [] for form in forms}
+    by_id, last = {form.get("id"): form for form in forms if form.get("id")}, None
+    for element in page.tree.iter("form", *_CONTROLS) if forms else ():
+        if element.tag == "form":
+            last = element
+            continue
+        owner = by_id.get(element.get("form"), next(element.iterancestors("form"), None))
+        # A form that a table closed early is empty in the tree, but browsers give it what follows.
+        if owner is None and last is not None and not len(last):
+            owner = last
+        if owner is not None:
+            controls[owner].append(element)
+    return controls
+
+
+def find_form(page: Page, names: set[str]) -> tuple[Element, list[Element]] | None:
+    """The form with all these fields. Of several, the smallest: a login, not a sign-up."""
+    forms = _controls_by_form(page).items()
+    fitting = [form for form in forms if names <= {control.get("name") for control in form[1]}]
+    return min(fitting, key=lambda form: len(form[1]), default=None)
+
+
+def fill_in(page: Page, values: Mapping[str, str]) -> Submission:
+    if not (found := find_form(page, set(values))):
+        known = ", ".join(dict.fromkeys(page.select("form [name]::attr(name)"))) or "none"
+        raise CrawlError(f"no form at {page.url} has {', '.join(values)}; its fields are: {known}")
+    form, controls = found
+    buttons = [control for control in controls if _kind(control) == "submit"]
+    named = [each for each in buttons if values.get(each.get("name", "")) == each.get("value", "")]
+    named = named or [each for each in buttons if each.get("name") in values]
+    button = (named or buttons or [form])[0]
+
+    pairs, unplaced = [], dict(values)
+    for control in controls:
+        name = control.get("name")
+        if name in values:
+            pairs += [(name, unplaced.pop(name))] if name in unplaced else []
+        elif name and not _is_disabled(control) and (control is button or control not in buttons):
+            pairs += [(name, value) for value in _own_values(control)]
+
+    target = button.get("formaction") or form.get("action")
+    action = resolve(target, page.base) if target else page.url
+    if action is None:
+        raise CrawlError(f"the form at {page.url} is sent by a script; use cookies_file")
+    encoding = "utf-8" if page.encoding.startswith("utf") else page.encoding
+    encoded = [(name, value.encode(encoding, "xmlcharrefreplace")) for name, value in pairs]
+    query = urlencode(encoded, encoding=encoding)
+    if button.get("formmethod", form.get("method", "")).lower() != "post":
+        return Submission(f"{action.partition('?')[0]}?{query}")
+    if "multipart" in form.get("enctype", "").lower():
+        return Submission(action, *encode_multipart_formdata(encoded))
+    return Submission(action, query.encode(), "application/x-www-form-urlencoded")
+
+
+def _kind(control: Element) -> str:
+    return control.get("type", "submit" if control.tag == "button" else "text").lower()
+
+
+def _is_disabled(control: Element) -> bool:
+    groups = control.iterancestors("fieldset", "optgroup")
+    return any(each.get("disabled") is not None for each in (control, *groups))
+
+
+def _own_values(control: Element) -> list[str]:
+    if control.tag == "select":
+        options = list(control.iter("option"))
+        chosen = [option for option in options if option.get("selected") is not None]
+        if not chosen and control.get("multiple") is None:
+            chosen = [option for option in options if not _is_disabled(option)][:1]
+        return [each.get("value", text_of(each)) for each in chosen if not _is_disabled(each)]
+    if control.tag == "textarea":
+        return [re.sub("\r?\n", "\r\n", (control.text or "").removeprefix("\n"))]
+    if (kind := _kind(control)) in ("checkbox", "radio"):
+        return [] if control.get("checked") is None else [control.get("value", "on")]
+    return [] if kind in ("button", "reset", "file", "image") else [control.get("value", "")]

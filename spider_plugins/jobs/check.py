@@ -1,0 +1,185 @@
+"""job = check: every broken link and #anchor with its sources, and no false alarm."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from urllib.parse import unquote
+
+from crawl_thread import Crawl
+from pages_parse import inert_elements, link_text
+from spider_base.fetch.client import Request, status_text
+from spider_base.output.state import CrawlState
+from spider_base.output.summary import Summary
+from spider_base.output.verdicts import end_of, final_results, is_guess
+from spider_base.page import Page
+from spider_base.text import counted, printable
+from spider_base.urls import is_malformed, resolve_all
+from spider_base.values import BrokenLink, Outcome, Tier
+from spider_plugins import Options
+from spider_plugins.forms.fill import leads_to_login
+from spider_plugins.jobs import soft_404
+
+NO_ANCHOR = "no such anchor"
+MALFORMED = "not a valid URL"
+# From another site, these say that we are not let in, not that the page is missing.
+_REFUSALS = {401, 402, 403, 405, 406, 407, 412, 418, 451, 999}
+_WALL_HEADERS = "cf-mitigated", "x-amzn-waf-action", "x-datadome", "x-vercel-mitigated"
+_WALL_TEXT = re.compile(rb"(?i)just a moment\.\.\.|cf-chl|checking your browser|incapsula")
+_BLIND = re.compile("robots|nofollow|not reached")
+# Fragments that are no anchors: the top, a script's route or state, a text fragment.
+_NOT_AN_ANCHOR = re.compile(r"(?i)top$|[!/?]|[\w-]+=|$")
+
+
+def setup(spider: Crawl, options: Options) -> None:
+    spider.resumes = False
+    spider.scope.extra_depth = 1
+
+    @spider.on_request
+    def spare_bodies(request: Request) -> None:
+        if not spider.stores and not spider.hooks["page"]:
+            request.read = "markup" if request.task.tier == Tier.INSIDE else "none"
+
+    @spider.on_response
+    def look(page: Page) -> None:
+        if reason := _wall(page):
+            page.reject(reason, Outcome.UNVERIFIED)
+        elif page.is_html and page.size is not None and page.task.tier == Tier.INSIDE:
+            page.notes["_anchors"] = _anchors(page)
+            if page.depth <= spider.config.max_depth:
+                _note_links(page)
+
+    soft_404.setup(spider, {})
+
+    @spider.on_review
+    def check_anchors(_: Summary) -> None:
+        spider.state.add_broken_links(_noted_faults(spider.state))
+
+    @spider.on_finish
+    def summarize(summary: Summary) -> None:
+        broken = {link.url: link for link in spider.state.broken_links()}
+        checked = summary.outcomes.total() - summary.outcomes[Outcome.SKIPPED]
+        summary.figures |= {"checked": f"{checked:,}", "broken": f"{len(broken):,}"}
+        summary.status = summary.status or int(bool(broken))
+        reasons = (link.reason for link in broken.values())
+        summary.reasons.update((Outcome.BROKEN, r) for r in reasons if r in (NO_ANCHOR, MALFORMED))
+        unchecked = summary.outcomes[Outcome.SKIPPED]
+        if unchecked:
+            verb = "was" if unchecked == 1 else "were"
+            summary.remarks.append(
+                f"{counted(unchecked, 'URL')} {verb} skipped, and so not checked."
+            )
+        _list_doubts(spider.state, summary)
+        _list_blind_spots(spider, summary)
+        if not summary.error:
+            _compare(spider.state, summary, broken)
+
+
+def _wall(page: Page) -> str | None:
+    """Why this answer says nothing about the link, if it does not."""
+    status, outside = page.status, page.task.tier != Tier.INSIDE
+    if status == 429:
+        return status_text(status)
+    refused = status in (202, 401, 403, 405, 503)
+    if refused and (any(name in page.headers for name in _WALL_HEADERS) or _is_challenge(page)):
+        return "a bot wall"
+    if outside and (status in _REFUSALS or (status == 503 and "retry-after" in page.headers)):
+        return f"{status_text(status)} from another site"
+    if outside and leads_to_login(page):
+        return "a login wall on another site"
+    return None
+
+
+def _is_challenge(page: Page) -> bool:
+    return page.status > 400 and bool(_WALL_TEXT.search(page.body))
+
+
+def _anchors(page: Page) -> list[str]:
+    paths = "descendant-or-self::*/@id", "descendant::a/@name"
+    return [name for path in paths for name in page.tree.xpath(path, smart_strings=False)]
+
+
+def _note_links(page: Page) -> None:
+    """Note the fragments that the page cannot vouch for itself, and links that are no URLs."""
+    base, inert = page.base, inert_elements(page.tree)
+    mine = set(page.notes["_anchors"]) if base == page.url else ()
+    texts: dict[str, dict[str, str]] = {}  # address -> fragment -> link text
+    for anchor in page.tree.iter("a", "area"):
+        address, _, fragment = anchor.get("href", "").partition("#")
+        if fragment and (address or fragment not in mine) and anchor not in inert:
+            fragments = texts.setdefault(address, {})
+            if fragment not in fragments:
+                fragments[fragment] = link_text(anchor)
+        if "//" in address and is_malformed(address, base) and anchor not in inert:
+            page.notes.setdefault("_malformed", {})[printable(address[:2000])] = link_text(anchor)
+    links = page.notes.setdefault("_fragments", {})
+    for url, fragments in zip(resolve_all(texts, base, page.encoding), texts.values(), strict=True):
+        if url:
+            links.setdefault(url, {}).update(fragments)
+
+
+def _noted_faults(state: CrawlState) -> Iterator[BrokenLink]:
+    @lru_cache(maxsize=20_000)
+    def anchors_of(url: str) -> frozenset[str] | None:
+        end = end_of(state, result) if (result := state.result(url)) else None
+        found = end.notes.get("_anchors") if end and end.outcome is Outcome.OK else None
+        return None if found is None else frozenset(found)
+
+    for source in state.results("packed_notes IS NOT NULL"):
+        notes = source.notes
+        for href, text in notes.get("_malformed", {}).items():
+            yield BrokenLink(href, source.url, None, MALFORMED, text)
+        for url, fragments in notes.get("_fragments", {}).items():
+            if (anchors := anchors_of(url)) is None:
+                continue
+            for fragment in fragments.keys() - anchors:
+                name = fragment.partition(":~:")[0].rstrip()
+                if not _NOT_AN_ANCHOR.match(name) and anchors.isdisjoint((name, unquote(name))):
+                    text = fragments[fragment]
+                    yield BrokenLink(f"{url}#{fragment}", source.url, 200, NO_ANCHOR, text)
+
+
+def _list_doubts(state: CrawlState, summary: Summary) -> None:
+    unverified = summary.table("Unverified", "URL", "Reason", "Source", printed=True)
+    for result in state.results("outcome = 'unverified'"):
+        if not is_guess(result):
+            unverified.add(result.url, result.reason, result.referrer)
+    moved = {
+        result.url: f"now {result.location}"
+        for result in state.results("outcome = 'redirect' AND status IN (301, 308)")
+    }
+    columns = "URL", "Moved", "Source", "Link text"
+    table = summary.table("Links through permanent redirects", *columns, printed=True)
+    for url, source, text in state.links_to(moved):
+        table.add(url, moved[url], source, text)
+    table.rows.sort()
+
+
+def _list_blind_spots(spider: Crawl, summary: Summary) -> None:
+    """The site's own URLs that were not looked at, though the user did not rule them out."""
+    table = summary.table("Not checked", "URL", "Reason", "Source", problem=True)
+    for result in final_results(spider.state, summary) if summary.reasons else ():
+        blind = result.outcome is Outcome.SKIPPED and _BLIND.search(result.reason or "")
+        if blind and spider.scope.contains(result.url):
+            table.add(result.url, result.reason, result.referrer)
+
+
+def _compare(state: CrawlState, summary: Summary, broken: dict[str, BrokenLink]) -> None:
+    """What is newly broken or mended since the last check."""
+    before: dict[str, str] | None = state.note("broken")  # URL -> one of its sources
+    kept = {url: link.source for url, link in broken.items()}
+    if before is not None:
+        for url in before.keys() - kept.keys():
+            # It is mended if it works, or if its source works and no longer links to it.
+            results = [state.result(url.partition("#")[0]), state.result(before[url])]
+            ends = [end_of(state, result).outcome for result in results if result]
+            if summary.ended_by or set(ends if "#" in url else ends[:1]) != {Outcome.OK}:
+                kept[url] = before[url]
+        new, mended = broken.keys() - before.keys(), before.keys() - kept.keys()
+        table = summary.table("Since the last check", "URL", "Change", printed=True)
+        for urls, change in ((new, "newly broken"), (mended, "mended")):
+            for url in sorted(urls):
+                table.add(url, change)
+        summary.remarks.append(
+            f"Since the last check: {len(new):,} newly broken, {len(mended):,} mended."
+        )
+    state.set_notes({"broken": kept})

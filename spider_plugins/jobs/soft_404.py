@@ -1,0 +1,71 @@
+"""Finds pages that answer 200 but are the site's "not found" page, by asking for a made-up URL."""
+
+import hashlib
+import re
+from urllib.parse import unquote
+
+from crawl_thread import Crawl
+from spider_base.markup.tree import shown_text
+from spider_base.output.summary import Summary
+from spider_base.page import Page
+from spider_base.urls import folder_of, origin_of
+from spider_base.values import Outcome, Role, Tier
+from spider_plugins import Options
+
+MADE_UP = "mini-spider-expects-404-7f3a9c"
+REASON = 'looks like the site\'s "not found" page'
+_MOST_WORDS = 5000  # No such page has more, and comparing long pages would cost time.
+
+
+def setup(spider: Crawl, options: Options) -> None:
+    probes: dict[str, str] = {}  # origin -> its made-up URL
+    honest: set[str] = set()  # Origins that answer it with an error.
+
+    @spider.on_response
+    def take_print(page: Page) -> None:
+        origin = origin_of(page.url)
+        if page.url.endswith(MADE_UP):
+            if page.status >= 400:
+                honest.add(origin)
+            page.notes["_not_found"] = page.location or _fingerprint(page)
+            page.reject("a made-up URL")
+        elif page.task.tier == Tier.INSIDE and not page.verdict:
+            if page.task.role & Role.SEED and page.is_html and origin not in probes:
+                probes[origin] = folder_of(page.url) + MADE_UP
+                spider.table.add([probes[origin]], Role.GUESS)
+            if origin not in honest and page.is_html and not page.task.role & Role.SEED:
+                page.notes["_print"] = _fingerprint(page)
+
+    @spider.on_review
+    def compare(_: Summary) -> None:
+        state = spider.state
+        answers = {
+            origin_of(probe.url): probe.notes.get("_not_found")
+            for probe in state.results("role & ? AND status < 400", Role.GUESS)
+            if probe.url.endswith(MADE_UP)
+        }
+        lookalikes = [
+            result.url
+            for result in (state.results("outcome IN ('ok', 'redirect')") if answers else ())
+            if (answer := answers.get(origin_of(result.url)))
+            and answer == (result.location or result.notes.get("_print"))
+            and not result.task.role & Role.SEED
+            and not result.url.startswith(f"{answer}index.")
+        ]
+        for url in lookalikes:
+            state.amend(url, Outcome.UNVERIFIED, REASON)
+
+
+def _fingerprint(page: Page) -> str | None:
+    """A digest of the words shown, less those that echo the URL or hold an id or a time."""
+    if not page.is_html:
+        return None
+    words = shown_text(page.tree).split(maxsplit=_MOST_WORDS)
+    if len(words) > _MOST_WORDS:
+        return None
+    name = unquote(page.url.partition("?")[0].rstrip("/").rpartition("/")[2])
+    # Runs of ASCII count as words of their own, since Chinese puts no spaces round an id.
+    pieces = re.findall(r"[!-~]+|[^ -~]+", " ".join(words))
+    steady = [p for p in pieces if not re.search(r"[/0-9]", p) and p.strip("\"'.,:!") != name]
+    pictures = sum(1 for _ in page.tree.iter("img"))
+    return hashlib.sha256(repr((steady, pictures)).encode()).hexdigest() if steady else page.sha256

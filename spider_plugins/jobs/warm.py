@@ -1,0 +1,153 @@
+"""job = warm: asks for every page as a first-time browser would, once for each kind of visitor.
+
+Each request for a URL is one round of its task: the variants in turn, then, with verify_cache,
+the variants again.
+"""
+
+import re
+import statistics
+from array import array
+from collections import Counter
+from collections.abc import Mapping
+
+from crawl_thread import Crawl
+from spider_base.fetch.client import Request
+from spider_base.output.summary import Summary
+from spider_base.output.verdicts import is_guess
+from spider_base.page import Page
+from spider_base.values import Outcome, Role
+from spider_plugins import Options
+
+# What Chromium 156 sends for a page, an image and a stylesheet.
+_IMAGES = "image/jxl,image/avif,image/webp,image/apng"
+ACCEPT_PAGE = (
+    f"text/html,application/xhtml+xml,application/xml;q=0.9,{_IMAGES},"
+    "*/*;q=0.8,application/signed-exchange;v=b3;q=0.7"
+)
+ACCEPT_IMAGE = f"{_IMAGES},image/svg+xml,image/*,*/*;q=0.8"
+ACCEPT_STYLE = "text/css,*/*;q=0.1"
+_CACHE_HEADER = re.compile(r"(?i)(.+-)?cache(-status|-lookup|-result|-state)?|cdn-status")
+_HIT = re.compile(
+    r"(?i)(?<![a-z])(?<!not )(hit|refreshhit|stale|updating|revalidated|cached)(?![a-z]|-for|, inv)"
+)
+_MISS = re.compile(r"(?i)miss|expired|pass|dynamic|uncacheable|fwd=|no-?cache|not cached|invalid")
+_REFUSALS = (401, 403, 429)
+
+
+def setup(spider: Crawl, options: Options) -> None:
+    config = spider.config
+    variants = list(config.named("variant").items()) or [("default", {})]
+    rounds = len(variants) * (2 if config.verify_cache else 1)
+    spider.resumes = False
+    if not config.cookies_file and "login" not in config.sections:
+        spider.client.cookies = None
+
+    @spider.on_request
+    def ask_as_visitor(request: Request) -> None:
+        headers = request.headers
+        if headers["Accept"] == "*/*":
+            headers["Accept"] = _accept(request)
+        headers.setdefault("Accept-Language", "en-US,en;q=0.9")
+        for name, value in variants[request.task.round % len(variants)][1].items():
+            if name.lower() not in config.secret_headers or spider.client.trusts(request.url):
+                headers[name] = value
+
+    @spider.on_response
+    def note_cache(page: Page) -> None:
+        number = page.task.round
+        if page.again or page.task.role & Role.SITEMAP:  # A login may have voided this round.
+            return
+        if page.status < 400:
+            name, state = variants[number % len(variants)][0], cache_state(page.headers)
+            page.notes.setdefault("cache", {})[name] = state
+            visits = page.notes.setdefault("_visits", {}).setdefault(name, [])
+            visits.append([state, round(page.elapsed, 4), _likely_cause(page.headers)])
+        if number + 1 < (rounds if "cache" in page.notes else len(variants)):
+            page.ask_again()
+
+    @spider.on_finish
+    def summarize(summary: Summary) -> None:
+        summary.figures["warmed"] = f"{summary.outcomes[Outcome.OK]:,}"
+        summary.broken_links.problem = False  # A dead link does not spoil the night.
+        _judge(spider, summary)
+        _tell_cache(spider, summary)
+
+
+def _accept(request: Request) -> str:
+    if not request.task.role & Role.ASSET:
+        return ACCEPT_PAGE
+    ending = request.url.partition("?")[0].rpartition(".")[2].lower()
+    if ending in ("png", "jpg", "jpeg", "gif", "webp", "avif", "svg", "ico"):
+        return ACCEPT_IMAGE
+    return {"css": ACCEPT_STYLE, "html": ACCEPT_PAGE}.get(ending, "*/*")
+
+
+def cache_state(headers: Mapping[str, str]) -> str:
+    """hit, miss or unknown. Where there are layers of caches, a hit in any is a hit."""
+    told = " ".join(value for name, value in headers.items() if _CACHE_HEADER.fullmatch(name))
+    told = re.sub(r'(?i)"[^"]*"|(fwd|detail|key)=[^\s,;]+|from [^\s,;]+', r"\1=", told)
+    if _HIT.search(told):
+        return "hit"
+    if _MISS.search(told):
+        return "miss"
+    if ids := headers.get("x-varnish"):  # On a hit, the id of the request that filled it follows.
+        return "hit" if any(len(layer.split()) > 1 for layer in ids.split(",")) else "miss"
+    age = headers.get("age", "")
+    return "unknown" if not age.isdecimal() else "hit" if age.strip("0") else "miss"
+
+
+def _likely_cause(headers: Mapping[str, str]) -> str:
+    control = headers.get("cache-control", "")
+    causes = re.findall(r"(?i)\b(?:private|no-store|no-cache|(?:s-maxage|max-age)=0)\b", control)
+    found = [f"Cache-Control: {', '.join(causes)}"] if causes else []
+    found += ["Set-Cookie"] if "set-cookie" in headers else []
+    vary = headers.get("vary", "")
+    found += [f"Vary: {vary}"] if re.search(r"(?i)\*|cookie", vary) else []
+    return "; ".join(found)
+
+
+def _judge(spider: Crawl, summary: Summary) -> None:
+    failed = summary.table("Failed", "URL", "Reason", "Source", problem=True)
+    refused = summary.table("Refused", "URL", "Reason", "Source")
+    pages = refused_pages = 0
+    for result in spider.state.results("outcome IN ('ok', 'broken')"):
+        is_page = bool(result.task.role & Role.PAGE)
+        pages += is_page
+        if is_guess(result):
+            continue
+        if result.is_failure:
+            failed.add(result.url, result.reason, result.referrer)
+        elif result.status in _REFUSALS:
+            refused.add(result.url, result.reason, result.referrer)
+            refused_pages += is_page
+    refused.problem = 2 * refused_pages > pages
+    failed.printed = False  # They are among the broken links, which only --quiet leaves out.
+    if refused.problem:
+        summary.remarks.append("Most pages were refused: a firewall or a rate limit may block us.")
+    summary.figures["failed"] = f"{failed.total:,}"
+    summary.status = summary.status or int(bool(failed.total or refused.problem))
+
+
+def _tell_cache(spider: Crawl, summary: Summary) -> None:
+    cold = summary.table("Still not served from the cache", "URL", "Likely cause", printed=True)
+    table = summary.table("Cache results", "URL", "Variant", "Before", "After", "Milliseconds")
+    states: list[Counter[str]] = [Counter(), Counter()]
+    times = [array("f"), array("f")]
+    for result in spider.state.results("packed_notes IS NOT NULL"):
+        for name, visits in result.notes.get("_visits", {}).items():
+            for turn, (state, seconds, _) in enumerate(visits[:2]):
+                states[turn][state] += 1
+                times[turn].append(seconds)
+            state, seconds, cause = visits[-1]
+            after = state if len(visits) > 1 else ""
+            table.add(result.url, name, visits[0][0], after, round(seconds * 1000))
+            if after == "miss" or (after == "unknown" and cause):
+                variant = "" if name == "default" else f" ({name})"
+                cold.add(result.url, (cause or "no header says why") + variant)
+    for when, seen, seconds in zip(("before", "after"), states, times, strict=True):
+        if seen.keys() - {"unknown"}:
+            summary.figures[f"hits {when}"] = f"{seen['hit'] / seen.total():.0%}"
+        if seconds:
+            summary.figures[f"median {when}"] = f"{statistics.median(seconds) * 1000:,.0f} ms"
+    if states[0].keys() == {"unknown"} and not states[1].keys() - {"unknown"}:
+        summary.remarks.append("No response had a header that tells a hit from a miss.")

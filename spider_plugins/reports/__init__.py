@@ -1,0 +1,1 @@
+"""The reports in the output folder."""

@@ -1,0 +1,146 @@
+"""report.html: one self-contained page. Each table holds its first rows, so it opens at once."""
+
+import heapq
+import html
+import time
+from bisect import bisect
+from collections import Counter
+from functools import lru_cache
+from itertools import starmap
+from pathlib import Path
+from string import Template
+from urllib.parse import unquote
+
+from crawl_thread import Crawl
+from spider_base import VERSION
+from spider_base.output.summary import Summary, Table
+from spider_base.text import printable
+from spider_base.values import Outcome, Result
+
+_TIMES = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 3)
+_TIME_LABELS = ("< 10 ms", "< 50 ms", "< 100 ms", "< 250 ms", "< 500 ms", "< 1 s", "< 3 s", "3 s +")
+_LAST_DEPTH = 9
+_MOST_PER_REASON = 200
+
+
+class ReportPage:
+    """Is shown each result once, and keeps only what the page needs."""
+
+    def __init__(self, spider: Crawl, summary: Summary) -> None:
+        self._spider, self._summary = spider, summary
+        self._statuses: Counter[int | None] = Counter()
+        self._depths: Counter[int] = Counter()
+        self._times: Counter[int] = Counter()
+        self._reasons: Counter[str | None] = Counter()
+        self._slowest: list[tuple[float, str, int | None]] = []
+        self._redirects = Table("Redirects", ("URL", "Status", "Leads to", "Source"))
+        self._skipped = Table("Skipped URLs", ("URL", "Reason", "Source"))
+
+    def add(self, result: Result) -> None:
+        url, outcome = result.url, result.outcome
+        if outcome is Outcome.SKIPPED:
+            self._reasons[result.reason] += 1
+            if self._reasons[result.reason] <= _MOST_PER_REASON:  # So that every reason shows.
+                self._skipped.add(url, result.reason, result.referrer)
+            else:
+                self._skipped.total += 1
+            return
+        self._statuses[result.status] += 1
+        self._depths[min(result.depth, _LAST_DEPTH)] += 1
+        if outcome is Outcome.REDIRECT:
+            self._redirects.add(url, result.status, result.location, result.referrer)
+        if result.elapsed is not None:
+            self._times[bisect(_TIMES, result.elapsed)] += 1
+            keep = heapq.heappush if len(self._slowest) < 25 else heapq.heappushpop
+            keep(self._slowest, (result.elapsed, url, result.size))
+
+    def render(self) -> str:
+        slowest = Table("Slowest pages", ("URL", "Milliseconds", "Bytes"))
+        for elapsed, url, size in sorted(self._slowest, reverse=True):
+            slowest.add(url, round(elapsed * 1000), size)
+        self._skipped.rows.sort(key=lambda row: str(row[1]))
+        statuses = sorted(self._statuses.items(), key=lambda each: each[0] or 1000)
+        charts = {
+            "Status": [(str(code or "no answer"), n, _tone(code)) for code, n in statuses],
+            "Depth": [
+                (f"{depth}{' +' * (depth == _LAST_DEPTH)}", n, "")
+                for depth, n in sorted(self._depths.items())
+            ],
+            "Response time": [
+                (_TIME_LABELS[step], n, "") for step, n in sorted(self._times.items())
+            ],
+        }
+        summary, config = self._summary, self._spider.config
+        tables = [summary.broken_links, *summary.tables, self._redirects, slowest, self._skipped]
+        seed, more = _readable(next(iter(config.seeds.urls))), len(config.seeds.urls) - 1
+        alerts = [summary.error, summary.ended_by and f"Cut short by {summary.ended_by}."]
+        reasons = " · ".join(f"{why}: {n:,}" for why, n in self._reasons.most_common(8))
+        template = Template(Path(__file__).with_name("report.html").read_text("utf-8"))
+        return template.substitute(
+            title=f"{config.job.capitalize()} report",
+            when=f"{time.strftime('%Y-%m-%d %H:%M %Z')} · {summary.seconds:.1f} s",
+            seed=seed + (f" and {more:,} more" if more else ""),
+            remarks="".join(f'<p class="error">{_text(each)}</p>' for each in alerts if each)
+            + "".join(f"<p>{_text(each)}</p>" for each in summary.remarks),
+            figures="".join(starmap(_figure, summary.figures.items())),
+            charts="".join(_chart(title, bars) for title, bars in charts.items() if bars),
+            tables="".join(_table(t, reasons * (t is self._skipped)) for t in tables if t.total),
+            version=VERSION,
+        )
+
+
+# Whatever came from a page or a user goes through _text on its way into the markup below.
+
+
+def _text(value: object) -> str:
+    return html.escape(printable(str(value)))
+
+
+def _readable(url: str) -> str:
+    text = unquote(url)
+    return _text(url if "\ufffd" in text else text)
+
+
+def _figure(label: str, value: str) -> str:
+    tone = "bad" if label in ("broken", "failed") and value != "0" else ""
+    return f'<div class="card figure {tone}"><b>{_text(value)}</b><span>{_text(label)}</span></div>'
+
+
+def _chart(title: str, bars: list[tuple[str, int, str]]) -> str:
+    most = max(number for _, number, _ in bars)
+    rows = "".join(
+        f'<span>{_text(label)}</span><i class="{tone}" style="width: {number / most:.1%}"></i>'
+        f"<b>{number:,}</b>"
+        for label, number, tone in bars
+    )
+    return f'<div class="card"><h2>{title}</h2><div class="bars">{rows}</div></div>'
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _cell(value: object) -> str:
+    if isinstance(value, int | float):
+        return f'<td class="number">{value:,}'
+    if isinstance(value, str) and value.startswith(("http://", "https://")) and " " not in value:
+        return f'<td><a href="{_text(value)}">{_readable(value)}</a>'
+    return f"<td>{_text(value or '')}"
+
+
+def _table(table: Table, note: str) -> str:
+    if table.total > len(table.rows):
+        note += f"{'. ' * bool(note)}{len(table.rows):,} are shown; all are in {table.file}."
+    heads = "".join(
+        f'<th class="{"number" * isinstance(first, int | float)}"><button>{_text(name)}</button>'
+        for name, first in zip(table.columns, table.rows[0], strict=False)
+    )
+    rows = "\n".join("<tr>" + "".join(map(_cell, row)) for row in table.rows)
+    return f"""<section class="card">
+<header><h2>{_text(table.title)} <small>{table.total:,}</small></h2>
+<input type="search" placeholder="Search" aria-label="Search {_text(table.title)}"></header>
+<p class="soft">{_text(note)}</p>
+<div class="rows"><table><thead><tr>{heads}</thead><tbody>
+{rows}
+</table></div></section>"""
+
+
+def _tone(status: int | None) -> str:
+    return "bad" if not status or status >= 400 else "warn" if status >= 300 else "good"

@@ -1,0 +1,110 @@
+"""stores = warc: one gzipped WARC 1.1 file for each run, in warc/.
+
+Bodies are stored with their content coding removed, and the headers say so. Headers that can hold
+a secret are left out. What a kill cuts off at the file's end is removed by the next run.
+"""
+
+import io
+import os
+import shutil
+import tempfile
+import threading
+import time
+import zlib
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from warcio.statusandheaders import StatusAndHeaders
+from warcio.warcwriter import WARCWriter
+
+from crawl_thread import Crawl
+from spider_base import VERSION
+from spider_base.fetch.client import status_text
+from spider_base.fetch.download import LARGE_BODY
+from spider_base.page import Page
+from spider_base.urls import target_of
+from spider_plugins import Options
+
+_PUBLIC = {"host", "user-agent", "accept", "accept-encoding", "accept-language", "referer"}
+
+
+def setup(spider: Crawl, options: Options) -> None:
+    store = WarcStore(spider)
+    spider.add_store(store)
+
+    @spider.on_response
+    def keep_redirect(page: Page) -> None:  # A replay needs them to get from link to page.
+        if page.location and not page.verdict and spider.config.saves(page.location):
+            store.save(page)
+
+
+class WarcStore:
+    thread_safe = True
+
+    def __init__(self, spider: Crawl) -> None:
+        self._spider = spider
+        self._lock = threading.Lock()
+        self._file: BinaryIO | None = None
+
+    def open(self) -> None:
+        spider = self._spider
+        folder = spider.folder.path / "warc"
+        folder.mkdir(exist_ok=True)
+        if (unclosed := spider.state.note("open_warc")) and (folder / unclosed).exists():
+            os.truncate(folder / unclosed, whole_length(folder / unclosed))
+        name = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}.warc.gz"
+        spider.state.set_notes({"open_warc": name})
+        self._file = (folder / name).open("xb")
+        writer = WARCWriter(self._file, warc_version="1.1")
+        info = {"software": f"mini_spider/{VERSION}", "format": "WARC File Format 1.1"}
+        writer.write_record(writer.create_warcinfo_record(name, info))
+        self._file.flush()
+
+    def save(self, page: Page) -> None:
+        # Packed outside the lock and appended at once, so a kill seldom finds half a record.
+        with page.open() as body, tempfile.SpooledTemporaryFile(LARGE_BODY) as packed:
+            writer = WARCWriter(packed, warc_version="1.1")
+            writer.write_request_response_pair(*self._records(writer, page, body))
+            packed.seek(0)
+            with self._lock:
+                if self._file:
+                    shutil.copyfileobj(packed, self._file, LARGE_BODY)
+                    self._file.flush()
+
+    def _records(self, writer: Any, page: Page, body: BinaryIO) -> tuple[Any, Any]:
+        request, url = page.request, page.url.partition("#")[0]
+        public = _PUBLIC - self._spider.config.secret_headers
+        sent = [(name, value) for name, value in request.headers.items() if name.lower() in public]
+        size = page.size if page.size is not None else len(page.body)
+        received = [*page.stored_headers(self._spider.secrets), ("Content-Length", str(size))]
+        asking = StatusAndHeaders(
+            f"{request.method} {target_of(url)} HTTP/1.1", sent, is_http_request=True
+        )
+        answer = StatusAndHeaders(status_text(page.status), received, "HTTP/1.1")
+        return (
+            writer.create_warc_record(url, "request", io.BytesIO(), 0, http_headers=asking),
+            writer.create_warc_record(url, "response", body, size, http_headers=answer),
+        )
+
+    def close(self) -> None:
+        with self._lock:
+            file, self._file = self._file, None
+        if file:
+            file.close()
+            if not self._spider.failure:  # A full disk may have cut the last record.
+                self._spider.state.set_notes({"open_warc": None})
+
+
+def whole_length(path: Path) -> int:
+    """Where the file's last whole gzip member ends."""
+    whole, member = 0, zlib.decompressobj(31)
+    with path.open("rb") as file:
+        while data := file.read(16 * 1024):
+            try:
+                member.decompress(data)
+            except zlib.error:
+                break
+            if member.eof:
+                whole = file.seek(-len(member.unused_data), os.SEEK_CUR)
+                member = zlib.decompressobj(31)
+    return whole
