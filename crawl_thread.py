@@ -13,7 +13,7 @@ from contextlib import ExitStack, closing
 from itertools import chain
 from pathlib import Path
 
-from pages_parse import identify, parse_links
+from pages_parse import parse_links
 from pages_save import FileStore, Store, Stores
 from spider_base.config.settings import Config
 from spider_base.errors import CrawlError, PageError
@@ -23,9 +23,10 @@ from spider_base.frontier.robots import MAX_ROBOTS_SIZE, RobotsTxt, parse_robots
 from spider_base.frontier.scope import Scope
 from spider_base.gate import Gate, Waiting
 from spider_base.hooks import Hooks
+from spider_base.markup.formats import Format, identify
 from spider_base.output.folder import Folder
 from spider_base.output.state import CrawlState
-from spider_base.page import REDIRECTS, Format, Page
+from spider_base.page import REDIRECTS, Page
 from spider_base.text import describe, printable
 from spider_base.values import Attempt, Kind, Links, Outcome, Result, Task, Tier, Turn
 from url_table import UrlTable

@@ -1,44 +1,29 @@
-"""A response as hooks and stores see it. Text and tree are made when first asked for."""
+"""A response as hooks and stores see it. Text, scan and tree are made when first asked for."""
 
 import io
 import re
 import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 from urllib3 import HTTPHeaderDict
-from w3lib.encoding import html_to_unicode
 
 from spider_base.fetch.client import Request, Response
-from spider_base.markup.tree import Element, parse_html, selector
+from spider_base.markup.formats import Format, decode, encoding_of
+from spider_base.markup.scan import Scan, scan
 from spider_base.urls import resolve, resolve_header
 from spider_base.values import Kind, Link, Outcome, Result, Role, Task
 
+if TYPE_CHECKING:
+    from spider_base.markup.tree import Element
+
 REDIRECTS = {300, 301, 302, 303, 307, 308}
-_CHARSET_RULE = re.compile(rb'@charset "(?!utf-16)([\w-]+)";')
 _NOT_STORED = re.compile(
     "(?i)cookie|token|secret|session|api-?key|authorization|authentication-info"
     "|^content-(length|encoding)$|^transfer-encoding$"
 )
-
-
-class Format(Enum):
-    HTML = auto()
-    SVG = auto()
-    CSS = auto()
-    SITEMAP = auto()
-    OTHER = auto()
-
-
-def decode(body: bytes, content_type: str | None) -> tuple[str, str]:
-    """The encoding and the text, as a browser finds them."""
-    if "charset" not in (content_type or "").lower() and (rule := _CHARSET_RULE.match(body)):
-        content_type = f"text/css; charset={rule[1].decode()}"  # CSS's own way to declare it.
-    # w3lib panics on a body that ends in "<meta".
-    return html_to_unicode(content_type, body + b"\n" if body[-5:].lower() == b"<meta" else body)
 
 
 @dataclass(eq=False, slots=True)
@@ -62,8 +47,10 @@ class Page:
     followed: list[Link] = field(default_factory=list, repr=False)
     verdict: tuple[Outcome, str] | None = None
     again: bool = False
-    _decoded: tuple[str, str] | None = field(default=None, repr=False)
-    _tree: Element | None = field(default=None, repr=False)
+    _encoding: str = field(default="", repr=False)
+    _text: str | None = field(default=None, repr=False)
+    _scan: Scan | None = field(default=None, repr=False)
+    _tree: "Element | None" = field(default=None, repr=False)
 
     @classmethod
     def of(cls, request: Request, response: Response) -> Self:
@@ -107,21 +94,30 @@ class Page:
             io.BytesIO(self.content) if isinstance(self.content, bytes) else self.content.open("rb")
         )
 
-    def _decode(self) -> tuple[str, str]:
-        self._decoded = self._decoded or decode(self.body, self.headers.get("content-type"))
-        return self._decoded
-
     @property
     def encoding(self) -> str:
-        return self._decode()[0]
+        self._encoding = self._encoding or encoding_of(self.body, self.headers.get("content-type"))
+        return self._encoding
 
     @property
     def text(self) -> str:
-        return self._decode()[1]
+        if self._text is None:
+            self._text = decode(self.body, self.encoding)
+        return self._text
 
     @property
-    def tree(self) -> Element:
+    def scan(self) -> Scan:
+        """The links, anchors and facts of an HTML or SVG body. For any other, it is empty."""
+        if self._scan is None:
+            is_markup = self.format in (Format.HTML, Format.SVG)
+            self._scan = scan(self.body, self.encoding) if is_markup else scan(b"", "utf-8")
+        return self._scan
+
+    @property
+    def tree(self) -> "Element":
         """The lxml tree. It is empty if the body is neither HTML nor XML."""
+        from spider_base.markup.tree import parse_html  # Most crawls never load lxml.
+
         if self._tree is None:
             self._tree = parse_html(self.text if "ml" in self.media_type else "")
         return self._tree
@@ -129,11 +125,7 @@ class Page:
     @property
     def base(self) -> str:
         """What relative links start from."""
-        own = self.request.base or self.url
-        for element in self.tree.iter("base"):
-            if (href := element.get("href")) is not None:
-                return resolve(href, own) or own
-        return own
+        return self.scan.base_for(self.request.base or self.url)
 
     def stored_headers(self, secrets: Collection[str] = ()) -> list[tuple[str, str]]:
         """The headers that are true of the decoded body, less any that may hold a secret."""
@@ -145,6 +137,8 @@ class Page:
 
     def select(self, css_or_xpath: str) -> list[str]:
         """The text of each match."""
+        from spider_base.markup.tree import selector
+
         return selector(css_or_xpath)(self.tree)
 
     def follow(self, url: str, text: str = "", *, asset: bool = False) -> None:
@@ -154,7 +148,7 @@ class Page:
 
     def release(self, folder: Path) -> None:
         """The task is over. A page that is kept holds neither its tree nor a spare file."""
-        self._tree = self._decoded = None
+        self._tree = self._text = self._scan = None
         if isinstance(self.content, Path) and not self.not_modified:
             self.content.unlink(missing_ok=True)
             self.content = folder / self.path if self.path else self.content

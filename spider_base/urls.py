@@ -7,8 +7,10 @@ from urllib.parse import quote
 
 from upa_url import URL
 
+MAX_URL_LENGTH = 8000
 _OWN_NAME = "~own-name~"
 _MOST_CACHED = 1000
+_ROOTED = re.compile(r"(?i)\s*(/|[a-z][a-z\d+.-]*:)")
 _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 
 
@@ -39,7 +41,7 @@ class _Folder(dict[str, str]):
 
     def __missing__(self, href: str) -> str:
         url = resolve(href, self._stand_in) or ""
-        if len(self) < _MOST_CACHED and len(href) < 500:
+        if len(self) < _MOST_CACHED and len(href) + len(url) < 1000:
             self[href] = url
         return url
 
@@ -51,6 +53,9 @@ def resolve_all(hrefs: Collection[str], base: str, encoding: str = "utf-8") -> l
     """`resolve` for the links of one page, with "" for None."""
     if not encoding.startswith("utf"):
         hrefs = [_encode_query(href, encoding) if "?" in href else href for href in hrefs]
+    if len(base) > MAX_URL_LENGTH:  # Whatever inherits it is refused, so spare the copies.
+        root, refused = origin_of(base) + "/", base[: MAX_URL_LENGTH + 1]
+        return [resolve(href, root) or "" if _ROOTED.match(href) else refused for href in hrefs]
     urls = list(map(_folder(folder_of(base)).__getitem__, hrefs))
     if _OWN_NAME not in "".join(urls):
         return urls

@@ -14,12 +14,11 @@ from itertools import islice
 from urllib.parse import quote
 
 from crawl_thread import Crawl
-from pages_parse import identify
 from spider_base import VERSION
 from spider_base.frontier.scope import MAX_HOPS
+from spider_base.markup.formats import Format, identify
 from spider_base.markup.rewrite import rewrite
 from spider_base.output.summary import STOP_REQUEST, Summary
-from spider_base.page import Format
 from spider_base.values import Result
 from spider_plugins import Options
 

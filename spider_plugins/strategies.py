@@ -5,7 +5,6 @@ import threading
 from urllib.parse import unquote
 
 from crawl_thread import Crawl
-from spider_base.markup.tree import text_of
 from spider_base.page import Page
 from spider_base.urls import target_of
 from spider_base.values import Link
@@ -49,10 +48,10 @@ class _Topic:
 
     def _page_likeness(self, page: Page) -> float:
         if getattr(self._last, "url", None) != page.url:
-            text = text_of(page.tree).casefold()
+            text = page.scan.text.casefold()
             mentions = sum(len(term.findall(text)) for term in self._terms)
             density = min(1, 1000 * mentions / (len(text) + 1000) / 5)
-            title = self._likeness(" ".join(page.select("//title")))
+            title = self._likeness(page.scan.title)
             self._last.url, self._last.likeness = page.url, (density + title) / 2
         return float(self._last.likeness)
 

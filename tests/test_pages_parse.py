@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from urllib3 import HTTPHeaderDict
 
 from mini_spider import Page, Request
-from pages_parse import identify, parse_links
+from pages_parse import parse_links
+from spider_base.markup.formats import identify
 from spider_base.values import Role, Task
 
 BASE = "http://a.test/d/"
@@ -69,6 +70,7 @@ def test_html_gives_what_a_browser_would_follow_or_load(markup, expected):
 def test_links_keep_their_order_and_text():
     links = parse("<a href=b> B\n<i>b</i></a><a href=a><img alt=Pic></a><a href=b>again</a>")
     assert list(links["page"].items()) == [(BASE + "b", "B b"), (BASE + "a", "Pic")]
+    assert parse("<a href=c><img alt=Logo>Home</a>")["page"] == {BASE + "c": "Home"}
 
 
 @pytest.mark.parametrize(

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from spider_base.errors import PageError
 from spider_base.fetch.client import Response
+from spider_base.markup.formats import MAX_MARKUP_SIZE, Format
 from spider_base.output.folder import Folder
-from spider_base.page import Format, Page
+from spider_base.page import Page
 from spider_base.values import Outcome
 
 LARGE_BODY = 8 * 1024 * 1024  # Beyond this, a body without links is kept in a file.
-MAX_MARKUP_SIZE = 64 * 1024 * 1024
 _MAX_ERROR_SIZE = 64 * 1024
 
 

@@ -6,11 +6,10 @@ from collections.abc import Iterable
 from urllib.parse import unquote
 
 from spider_base.config.settings import Config
-from spider_base.urls import folder_of, host_of, resolve, site_of, target_of
+from spider_base.urls import MAX_URL_LENGTH, folder_of, host_of, resolve, site_of, target_of
 from spider_base.values import FIRST, Kind, Role, Task, Tier
 
 MAX_HOPS = 20
-MAX_URL_LENGTH = 8000
 MAX_REPEATS = 4
 OUT_OF_SCOPE = "out of scope"
 TOO_DEEP = "beyond max_depth"

@@ -14,7 +14,7 @@ from urllib.parse import quote
 from w3lib.encoding import html_body_declared_encoding
 
 from spider_base.markup import places as markup
-from spider_base.page import Format, decode
+from spider_base.markup.formats import Format, decode, encoding_of
 from spider_base.urls import resolve, resolve_all
 from spider_base.values import Kind
 
@@ -53,7 +53,8 @@ _BOM = "\xef\xbb\xbf"
 
 
 def rewrite(body: bytes, content_type: str | None, form: Format, url: str, local: Local) -> bytes:
-    encoding, text = decode(body, content_type)
+    encoding = encoding_of(body, content_type)
+    text = decode(body, encoding)
     query_encoding = "utf-8" if form is Format.CSS else encoding
     if encoding.startswith(("utf-16", "iso2022", "iso-2022")) or (
         form is Format.CSS and encoding != "utf-8" and not body.isascii()

@@ -6,7 +6,8 @@ from contextlib import closing
 from spider_base.errors import CrawlError, PageError
 from spider_base.fetch.client import Client
 from spider_base.frontier.scope import MAX_HOPS
-from spider_base.page import Format, Page
+from spider_base.markup.formats import Format
+from spider_base.page import Page
 from spider_base.urls import origin_of, twins_of
 from spider_base.values import Task
 from spider_plugins.forms.fill import Submission

@@ -14,16 +14,6 @@ from spider_base.page import Page
 from spider_base.urls import resolve
 
 _CONTROLS = "input", "select", "textarea", "button"
-LOGIN_URL = re.compile(
-    r"(?i)[/._=-](\w*log-?_?in|sign-?_?in|sso|authorize|authwall|oauth2?)(?![a-z])"
-)
-
-
-def leads_to_login(page: Page) -> bool:
-    """Whether this is a redirect from an ordinary URL to one that is named like a login."""
-    return bool(
-        page.location and LOGIN_URL.search(page.location) and not LOGIN_URL.search(page.url)
-    )
 
 
 class Submission(NamedTuple):

@@ -14,14 +14,8 @@ from spider_base.urls import target_of
 from spider_base.values import Tier
 from spider_plugins import Options
 from spider_plugins.forms.browse import browse
-from spider_plugins.forms.fill import (
-    LOGIN_URL,
-    Submission,
-    fields_of,
-    fill_in,
-    find_form,
-    leads_to_login,
-)
+from spider_plugins.forms.fill import Submission, fields_of, fill_in, find_form
+from spider_plugins.forms.walls import LOGIN_URL, leads_to_login
 
 _MOST_TRIES = 8  # For one URL, while other threads' logins come and go.
 _MOST_IN_VAIN = 3  # 403s that no login cures, before a 403 is taken at its word.

@@ -6,7 +6,6 @@ from functools import lru_cache
 from urllib.parse import unquote
 
 from crawl_thread import Crawl
-from pages_parse import inert_elements, link_text
 from spider_base.fetch.client import Request, status_text
 from spider_base.output.state import CrawlState
 from spider_base.output.summary import Summary
@@ -16,7 +15,7 @@ from spider_base.text import counted, printable
 from spider_base.urls import is_malformed, resolve_all
 from spider_base.values import BrokenLink, Outcome, Tier
 from spider_plugins import Options
-from spider_plugins.forms.fill import leads_to_login
+from spider_plugins.forms.walls import leads_to_login
 from spider_plugins.jobs import soft_404
 
 NO_ANCHOR = "no such anchor"
@@ -44,7 +43,7 @@ def setup(spider: Crawl, options: Options) -> None:
         if reason := _wall(page):
             page.reject(reason, Outcome.UNVERIFIED)
         elif page.is_html and page.size is not None and page.task.tier == Tier.INSIDE:
-            page.notes["_anchors"] = _anchors(page)
+            page.notes["_anchors"] = page.scan.anchors
             if page.depth <= spider.config.max_depth:
                 _note_links(page)
 
@@ -93,24 +92,17 @@ def _is_challenge(page: Page) -> bool:
     return page.status > 400 and bool(_WALL_TEXT.search(page.body))
 
 
-def _anchors(page: Page) -> list[str]:
-    paths = "descendant-or-self::*/@id", "descendant::a/@name"
-    return [name for path in paths for name in page.tree.xpath(path, smart_strings=False)]
-
-
 def _note_links(page: Page) -> None:
     """Note the fragments that the page cannot vouch for itself, and links that are no URLs."""
-    base, inert = page.base, inert_elements(page.tree)
-    mine = set(page.notes["_anchors"]) if base == page.url else ()
+    base = page.base
+    mine = set(page.scan.anchors) if base == page.url else ()
     texts: dict[str, dict[str, str]] = {}  # address -> fragment -> link text
-    for anchor in page.tree.iter("a", "area"):
-        address, _, fragment = anchor.get("href", "").partition("#")
-        if fragment and (address or fragment not in mine) and anchor not in inert:
-            fragments = texts.setdefault(address, {})
-            if fragment not in fragments:
-                fragments[fragment] = link_text(anchor)
-        if "//" in address and is_malformed(address, base) and anchor not in inert:
-            page.notes.setdefault("_malformed", {})[printable(address[:2000])] = link_text(anchor)
+    for href, text in page.scan.hyperlinks().items():
+        address, _, fragment = href.partition("#")
+        if fragment and (address or fragment not in mine):
+            texts.setdefault(address, {})[fragment] = text
+        if "//" in address and is_malformed(address, base):
+            page.notes.setdefault("_malformed", {})[printable(address[:2000])] = text
     links = page.notes.setdefault("_fragments", {})
     for url, fragments in zip(resolve_all(texts, base, page.encoding), texts.values(), strict=True):
         if url:

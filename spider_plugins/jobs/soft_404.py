@@ -5,11 +5,10 @@ import re
 from urllib.parse import unquote
 
 from crawl_thread import Crawl
-from spider_base.markup.tree import shown_text
 from spider_base.output.summary import Summary
 from spider_base.page import Page
 from spider_base.urls import folder_of, origin_of
-from spider_base.values import Outcome, Role, Tier
+from spider_base.values import Kind, Outcome, Role, Tier
 from spider_plugins import Options
 
 MADE_UP = "mini-spider-expects-404-7f3a9c"
@@ -60,12 +59,12 @@ def _fingerprint(page: Page) -> str | None:
     """A digest of the words shown, less those that echo the URL or hold an id or a time."""
     if not page.is_html:
         return None
-    words = shown_text(page.tree).split(maxsplit=_MOST_WORDS)
+    words = page.scan.text.split(maxsplit=_MOST_WORDS)
     if len(words) > _MOST_WORDS:
         return None
     name = unquote(page.url.partition("?")[0].rstrip("/").rpartition("/")[2])
     # Runs of ASCII count as words of their own, since Chinese puts no spaces round an id.
     pieces = re.findall(r"[!-~]+|[^ -~]+", " ".join(words))
     steady = [p for p in pieces if not re.search(r"[/0-9]", p) and p.strip("\"'.,:!") != name]
-    pictures = sum(1 for _ in page.tree.iter("img"))
+    pictures = len(page.scan.hrefs.get(Kind.ASSET, ()))
     return hashlib.sha256(repr((steady, pictures)).encode()).hexdigest() if steady else page.sha256

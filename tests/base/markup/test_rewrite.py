@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from spider_base.markup.formats import Format, decode, encoding_of
 from spider_base.markup.rewrite import rewrite
-from spider_base.page import Format, decode
 
 SAVED = {
     "http://a.test/d/x": "L",
@@ -60,7 +60,7 @@ def test_links_change_and_nothing_else(before, after):
 def test_text_survives_without_the_header(encoding):
     page = "<!doctype html><head><meta charset=koi8-r></head><a href='日'>日本</a>"
     copy = edit(page.encode(encoding), f"text/html; charset={encoding}")
-    text = decode(copy, None)[1]
+    text = decode(copy, encoding_of(copy, None))
     assert text.startswith("<!doctype html>")
     assert "<a href='J'>日本</a>" in text
 

@@ -3,9 +3,9 @@ import tinycss2
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spider_base.markup import places as markup
+from spider_base.markup import syntaxes
 
-SYNTAXES = [markup.single, markup.lazy, markup.srcset, markup.refresh, markup.css]
+SYNTAXES = [syntaxes.single, syntaxes.lazy, syntaxes.srcset, syntaxes.refresh, syntaxes.css]
 
 
 def hrefs(syntax, value):
@@ -15,20 +15,20 @@ def hrefs(syntax, value):
 @pytest.mark.parametrize(
     ("syntax", "value", "expected"),
     [
-        (markup.srcset, " ,a 1x,b,, c,d 2w , data:x,y", ["a", "b", "c,d", "data:x,y"]),
-        (markup.refresh, "5", []),
-        (markup.refresh, " 0.5 , URL = 'a b'c", ["a b"]),
-        (markup.refresh, "0;url=a?b=1;c ", ["a?b=1;c"]),
-        (markup.refresh, "0; url=", []),
-        (markup.css, r"a{b:url( c\ \31 .png );d:URL('e)');f:myurl(g)}", ["c 1.png", "e)"]),
+        (syntaxes.srcset, " ,a 1x,b,, c,d 2w , data:x,y", ["a", "b", "c,d", "data:x,y"]),
+        (syntaxes.refresh, "5", []),
+        (syntaxes.refresh, " 0.5 , URL = 'a b'c", ["a b"]),
+        (syntaxes.refresh, "0;url=a?b=1;c ", ["a?b=1;c"]),
+        (syntaxes.refresh, "0; url=", []),
+        (syntaxes.css, r"a{b:url( c\ \31 .png );d:URL('e)');f:myurl(g)}", ["c 1.png", "e)"]),
         (
-            markup.css,
+            syntaxes.css,
             "/* url(a) */ b{content:'url(c)'} @import url(d) screen;@import'e';",
             ["d", "e"],
         ),
-        (markup.css, "a{b:image-set('c' type('image/png'),url(d) 2x);content:'e'}", ["c", "d"]),
-        (markup.css, r"a{b:url(c\  )}", ["c "]),
-        (markup.css, "@namespace url(a);@supports (b:url(c)){d{e:url(f)}}", ["f"]),
+        (syntaxes.css, "a{b:image-set('c' type('image/png'),url(d) 2x);content:'e'}", ["c", "d"]),
+        (syntaxes.css, r"a{b:url(c\  )}", ["c "]),
+        (syntaxes.css, "@namespace url(a);@supports (b:url(c)){d{e:url(f)}}", ["f"]),
     ],
 )
 def test_syntaxes(syntax, value, expected):
@@ -105,6 +105,6 @@ def test_css_links_agree_with_a_real_css_parser(parts):
     )
     sheet = "a{b:" + " ".join(values) + "}"
     expected = urls_by_tinycss2(tinycss2.parse_component_value_list(sheet))
-    assert [h.strip() for h in hrefs(markup.css, sheet) if h.strip()] == [
+    assert [h.strip() for h in hrefs(syntaxes.css, sheet) if h.strip()] == [
         u.strip() for u in expected if u.strip()
     ]

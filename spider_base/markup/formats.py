@@ -1,0 +1,83 @@
+"""What kind of body this is, and in which encoding, as a browser would tell."""
+
+import re
+import zlib
+from enum import Enum, auto
+
+from w3lib.encoding import html_encoding, html_to_unicode
+
+from spider_base.values import Role, Task
+
+MAX_MARKUP_SIZE = 64 * 1024 * 1024
+GZIP = b"\x1f\x8b"
+
+
+class Format(Enum):
+    HTML = auto()
+    SVG = auto()
+    CSS = auto()
+    SITEMAP = auto()
+    OTHER = auto()
+
+
+_FORMATS = {
+    "text/html": Format.HTML,
+    "application/xhtml+xml": Format.HTML,
+    "image/svg+xml": Format.SVG,
+    "text/css": Format.CSS,
+}
+_LOOKS_LIKE_HTML = re.compile(
+    rb"(?i)<(!doctype html|html|head|body|title|meta|link|script|style"
+    rb"|div|table|img|h1|br|[abp])[\s>]"
+)
+_SITEMAP_ROOT = re.compile(
+    rb"(?s)[^<\w]*(?:<!--.*?-->|<[?!][^>]*>|[\s\]>])*+<(\w+:)?(urlset|sitemapindex)[\s>]"
+)
+_XHTML_ROOT = re.compile(rb"<html\s[^>]*/1999/xhtml")
+URL_LIST = re.compile(rb"(\xef\xbb\xbf)?\s*https?://\S+\s*([\r\n]|$)")
+_CHARSET_RULE = re.compile(rb'@charset "(?!utf-16)([\w-]+)";')
+
+
+def identify(task: Task, content_type: str, start: bytes) -> tuple[str, Format]:
+    """A body's media type and format, from its header and its first bytes."""
+    media_type = re.split("[;,]", content_type, maxsplit=1)[0].strip().lower()
+    if "/" not in media_type or media_type in ("unknown/unknown", "application/unknown", "*/*"):
+        media_type = _sniff(task.url, start[:1024])
+    named = task.role & (Role.SEED | Role.SITEMAP)  # Only then can plain text be a sitemap.
+    if named or media_type.endswith(("/xml", "gzip")):
+        head = inflate(start, 4096) if start[:2] == GZIP else start[:4096]
+        if _SITEMAP_ROOT.match(head) or (
+            named and "html" not in media_type and URL_LIST.match(head)
+        ):
+            return media_type, Format.SITEMAP
+        if media_type.endswith("/xml") and _XHTML_ROOT.search(head[:1024]):
+            return media_type, Format.HTML
+    return media_type, _FORMATS.get(media_type, Format.OTHER)
+
+
+def _sniff(url: str, start: bytes) -> str:
+    if url.partition("?")[0].endswith(".css"):
+        return "text/css"
+    if start[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        start = start.replace(b"\0", b"")
+    is_html = b"\0" not in start and _LOOKS_LIKE_HTML.search(start)
+    return "text/html" if is_html and not url.endswith(".js") else "application/octet-stream"
+
+
+def inflate(data: bytes, limit: int) -> bytes:
+    try:
+        return zlib.decompressobj(31).decompress(data, limit)
+    except zlib.error:
+        return b""
+
+
+def encoding_of(body: bytes, content_type: str | None) -> str:
+    """The name of Python's codec."""
+    if "charset" not in (content_type or "").lower() and (rule := _CHARSET_RULE.match(body)):
+        content_type = f"text/css; charset={rule[1].decode()}"  # CSS's own way to declare it.
+    # w3lib panics on a body that ends in "<meta".
+    return html_encoding(content_type, body + b"\n" if body[-5:].lower() == b"<meta" else body)
+
+
+def decode(body: bytes, encoding: str) -> str:
+    return html_to_unicode(f"text/plain; charset={encoding}", body)[1]
