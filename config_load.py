@@ -13,7 +13,7 @@ from spider_base.config.settings import JOBS, SETTINGS, Config, Sections, config
 from spider_base.errors import ConfigError
 from spider_base.urls import host_of, resolve
 
-CREDENTIAL = re.compile("(?i)auth|cookie|token|key|secret|pass|session|signature|jwt|bearer")
+CREDENTIAL = re.compile("(?i)auth|cookie|token|key|secret|pass(?!age)|session|signature|jwt|bearer")
 ACTIONS = "logout log-out logoff signout sign-out delete remove destroy unsubscribe _wpnonce"
 
 

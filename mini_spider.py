@@ -1,63 +1,88 @@
-"""The main thread: the command line, Spider, the queue, and starting and stopping threads.
+"""The main thread: the command, Spider, the queue, and starting and stopping threads.
 
 Exceptions and value types are defined elsewhere, because running this file and importing it
 would make two copies of them. Users import them from here all the same.
 """
 
 import math
-import os
 import queue
-import signal
 import sys
 import tempfile
-import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
 import spider_plugins
 from config_load import load_config
-from crawl_thread import Crawl, CrawlThread
-from pages_save import FileStore, Store
+from crawl_thread import Worker, start_threads
+from pages_save import FileStore, Stores
 from spider_base import VERSION
-from spider_base.config.settings import Config, Sections
-from spider_base.errors import ConfigError, CrawlError, PageError
-from spider_base.fetch.client import Request
+from spider_base.config.settings import Sections
+from spider_base.fetch.download import Downloads
+from spider_base.frontier.scope import Scope
+from spider_base.hooks import HookRunner
 from spider_base.output import verdicts
 from spider_base.output.folder import Folder
 from spider_base.output.state import CrawlState
-from spider_base.output.summary import STOP_REQUEST, Summary
-from spider_base.page import Page
-from spider_base.text import printable
-from spider_base.values import Kind, Link, Outcome, Result, Turn
-from spider_cli import flags, process, terminal
+from spider_base.output.summary import Ending
+from spider_base.plugin import (
+    BrokenLink,
+    Change,
+    Config,
+    ConfigError,
+    Crawl,
+    CrawlError,
+    Fetcher,
+    Kind,
+    Link,
+    Outcome,
+    Page,
+    PageError,
+    Reason,
+    Request,
+    Response,
+    Result,
+    Results,
+    Role,
+    Store,
+    Summary,
+)
+from spider_base.values import Assignment, Progress
 from spider_plugins import pages
 from url_table import UrlTable
 
 __version__ = VERSION
 __all__ = [
+    "BrokenLink",
+    "Change",
     "ConfigError",
     "CrawlError",
+    "Fetcher",
     "Kind",
     "Link",
     "Outcome",
     "Page",
     "PageError",
+    "Reason",
     "Request",
+    "Response",
     "Result",
+    "Role",
     "Spider",
     "Store",
     "Summary",
 ]
 
 GRACE = 1.5  # Seconds that requests in flight get to finish, once the run is to end.
+_MOST_FOR_QUICK_REPORTS = 50_000  # After a stop, reports on more URLs would keep the user waiting.
 
 
 class Spider(Crawl):
     """One crawl. `settings` are the keys of [spider], and `sections` the conf's other sections.
 
-    It prints nothing, and leaves no file unless it is given an output_directory or a store.
+    `plugins` are functions of the spider, which are called before the conf's plug-ins are set up.
     """
 
     def __init__(
@@ -65,19 +90,23 @@ class Spider(Crawl):
         seeds: Iterable[str | Path] | str | Path | Config | None = None,
         *,
         sections: Sections | None = None,
+        plugins: Iterable[Callable[[Crawl], object]] = (),
         **settings: Any,
     ) -> None:
         if not isinstance(seeds, Config):
             seeds = [seeds] if isinstance(seeds, str | Path) else seeds
             seeds = load_config(None, seeds, settings, sections, needs_folder=False)
         super().__init__(seeds)
-        self._turns: queue.Queue[Turn | None] = queue.Queue()
-        self._used = self.crawling = False
+        self._summary, self._stores = Summary(), Stores()
+        self._runner = HookRunner(self._hooks, self._summary, self.log, seeds.secrets())
+        self._queue: queue.Queue[Assignment | None] = queue.Queue()
+        self._used = self._stopping = False
         if seeds.url_table:  # A missing driver or a bad URL is told before anything is written.
             from spider_base.frontier.shared import client_for
 
             client_for(seeds.url_table)
-        spider_plugins.set_up(self)
+        for plugin in (*plugins, spider_plugins.set_up):
+            plugin(self)
 
     @classmethod
     def from_conf(cls, conf: str | Path, **settings: Any) -> Self:
@@ -88,70 +117,66 @@ class Spider(Crawl):
         if self._used:
             raise RuntimeError("a Spider runs once; make another")
         self._used, began = True, time.monotonic()
-        try:
-            with self.cleanup:
-                self._open()
-                self._crawl(began + (self.config.max_time or math.inf))
-                self._conclude(began)
-        except OSError as error:
-            where = error.filename or self.config.output_directory or "the disk"
-            raise CrawlError(f"cannot write to {where}: {error.strerror or error}") from error
-        if self.summary.error:
-            raise CrawlError(self.summary.error)
-        return self.summary
+        with ExitStack() as cleanup:
+            cleanup.callback(self._runner.call_once, "close", self)
+            cleanup.push(lambda _, error, __: self.log.info("failed: %s", error) if error else None)
+            self._open(cleanup)
+            self._crawl(began + (self.config.max_time or math.inf))
+            self._conclude(began)
+        if self._summary.error:
+            raise CrawlError(self._summary.error)
+        return self._summary
 
     def pages(self, *, assets: bool = False) -> Iterator[Page]:
         """Crawl while the caller iterates, and no faster. Leaving the loop stops the crawl."""
         return pages.iterate(self, self.run, assets=assets)
 
-    def _open(self) -> None:
-        config, cleanup = self.config, self.cleanup
-        path, shared = config.output_directory, bool(config.url_table)
-        if path:
-            path.mkdir(parents=True, exist_ok=True)
-        self.state = CrawlState(path / "crawl.sqlite" if path and not shared else None, config.job)
-        cleanup.callback(self.state.close)
-        self.folder = Folder(path or Path(cleanup.enter_context(tempfile.TemporaryDirectory())))
-        self.folder.open(shared=shared)
-        cleanup.callback(self.folder.close)
-        for origin, folder in config.seeds.folders.items():
-            from spider_base.fetch.folders import serve
+    def _open(self, cleanup: ExitStack) -> None:
+        config, stores, shared = self.config, self._stores, bool(self.config.url_table)
+        path = config.output_directory
+        self.output = Folder(path or Path(cleanup.enter_context(tempfile.TemporaryDirectory())))
+        self._state = CrawlState(path / "crawl.sqlite" if path and not shared else None, config.job)
+        cleanup.callback(self._state.close)
+        self.output.open(shared=shared)
+        cleanup.callback(self.output.close)
+        self.results = Results(self._state, self._summary)
+        cleanup.callback(self._client.http.abort)
+        if not self.policy.cookies:
+            self._client.http.cookies = None
+        stores.call("open")
+        cleanup.callback(stores.call, "close")
 
-            port = cleanup.enter_context(serve(folder))
-            self.client.adapter.local_ports[origin.removeprefix("http://")] = port
-        cleanup.callback(self.client.adapter.abort)
-
-        self.stores.call("open")
-        cleanup.callback(self.stores.call, "close")
-        self.table = UrlTable(
+        saves = bool(stores) or "files" in config.stores
+        self._scope = Scope(config, self.policy, saves=saves)
+        self._table = UrlTable(
             config,
-            self.scope,
-            self.state,
-            flush_stores=lambda: self.stores.call("flush"),
-            start=self._turns.put,
-            report=self.report,
+            self.policy,
+            self._scope,
+            self._state,
+            self.results,
+            flush_stores=stores.flusher(),
+            start=self._queue.put,
+            report=self._runner.report,
         )
-        kinds = [] if shared else sorted(type(store).__name__ for store in self.stores)
-        digest = " ".join([config.digest(), *kinds])
-        resume = not config.fresh and (self.resumes or shared)
-        self.mode, self.run_time, _ = self.table.open(digest, resume=resume)
-        cleanup.callback(self.table.close)
+        digest = " ".join([config.digest(), *([] if shared else stores.kinds())])
+        resume = not config.fresh and (self.policy.resume or shared)
+        self.mode, run_time, _ = self._table.open(digest, resume=resume)
+        cleanup.callback(self._table.close)
         if "files" in config.stores:
-            self.files = FileStore(self.folder, self.run_time if config.keep_history else None)
-            self.add_store(self.files)
-        if failure := self.call("start", "start", self):
-            raise CrawlError(failure.reason)
+            stores.files = FileStore(self.output, run_time if config.keep_history else None)
+        if reason := self._runner.call("start", "start", self):
+            raise CrawlError(reason)
 
     def _crawl(self, deadline: float) -> None:
-        table, summary, self.crawling = self.table, self.summary, True
-        threads = [CrawlThread(self, self._turns) for _ in range(self.config.thread_count)]
-        for thread in threads:
-            thread.start()
+        table, summary = self._table, self._summary
+        downloads = Downloads(self.config, self.output)
+        parts = self._client, downloads, self._runner, self._stores, self.results
+        threads = start_threads(Worker(self._queue, table, *parts, self.config, self.policy))
         try:
             give_up, next_commit = math.inf, time.monotonic() + 1
-            while not self.failure and (now := time.monotonic()) < give_up:
-                if not summary.ended_by and (self.stop_requested or now >= deadline):
-                    summary.ended_by = STOP_REQUEST if self.stop_requested else "max_time"
+            while not table.is_sealed and (now := time.monotonic()) < give_up:
+                if not summary.ended_by and (self._stopping or now >= deadline):
+                    summary.ended_by = Ending.STOP if self._stopping else Ending.MAX_TIME
                     give_up = now + GRACE
                     table.pause()
                 if now >= next_commit:
@@ -161,79 +186,63 @@ class Spider(Crawl):
                     break
         finally:
             table.seal()
-            self.client.adapter.abort()
+            self._client.http.abort()
             for _ in threads:
-                self._turns.put(None)
+                self._queue.put(None)
             give_up = time.monotonic() + 0.5
             for thread in threads:
                 thread.join(max(0, give_up - time.monotonic()))
             table.commit()
-        if self.failure:
-            raise self.failure
+        if table.failure:
+            raise table.failure
 
     def _conclude(self, began: float) -> None:
-        summary = self.summary
-        self.table.collect()
-        waiting = self.table.progress().waiting
-        cause = STOP_REQUEST if self.stop_requested else summary.ended_by or "max_pages"
-        summary.ended_by = cause if waiting else None
-        if summary.stopped and sum(self.table.progress()) > 50_000:
+        summary, results = self._summary, self.results
+        self._table.collect()
+        cause = Ending.STOP if self._stopping else summary.ended_by or Ending.MAX_PAGES
+        summary.ended_by = cause if self.progress().waiting else None
+        if summary.stopped and sum(self.progress()) > _MOST_FOR_QUICK_REPORTS:
             summary.remarks.append("The reports are written when the crawl ends.")
-            return  # They would keep the user waiting.
-        verdicts.find_broken_links(self.state)
-        self._call_at_end("review")
-        verdicts.count(self.state, summary)
-        summary.error = verdicts.seed_failure(self.state)
-        summary.seconds = time.monotonic() - began
-        summary.status = 3 if summary.error else max(summary.status, bool(summary.plugin_errors))
-        self._call_at_end("finish")
-        summary.seconds = time.monotonic() - began
-        summary.status = int(summary.status or bool(summary.plugin_errors))
+            return
+        verdicts.find_broken_links(results)
+        self._runner.call_once("review", summary)
+        verdicts.count(results, summary)
+        if error := verdicts.seed_failure(results):
+            summary.error, summary.status = error, 3
+        for name in ("finish", "report"):
+            summary.seconds = time.monotonic() - began
+            self._runner.call_once(name, summary)
+            if self._stopping:  # A plug-in may have left its work, which the next run takes up.
+                summary.ended_by = Ending.STOP
         if not summary.ended_by:
-            self.table.mark_finished()
+            self._table.mark_finished()
 
-    def _call_at_end(self, name: str) -> None:
-        for hook in self.hooks[name]:
-            try:
-                hook(self.summary)
-            except (CrawlError, OSError):
-                raise
-            except Exception as error:
-                self.blame(f"on_{name}", error)
+    # The rest of what plug-ins see.
+
+    def add_store(self, store: Store) -> None:
+        self._stores.add(store)
+
+    def add_urls(self, urls: Iterable[str], *, guess: bool = False) -> None:
+        self._table.add(urls, Role.GUESS if guess else Role.PAGE)
+
+    def progress(self) -> Progress:
+        return self._table.progress()
+
+    def stop(self) -> None:
+        self._stopping = True
+        if hasattr(self, "_table"):
+            self._table.pause()
+
+    @property
+    def is_stopping(self) -> bool:
+        return self._stopping
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """The command. Gives its exit status."""
-    signals: list[int] = []
-    try:
-        config, quiet = flags.read(arguments)
-        spider = Spider(config)
-        show_summary = terminal.attach(spider, quiet=quiet)
-        _stop_on_signals(spider, signals)
-        process.tune()
-        show_summary(spider.run())
-    except (ConfigError, CrawlError) as error:
-        print(f"mini_spider: {printable(str(error))}", file=sys.stderr)
-        return 2 if isinstance(error, ConfigError) else 3
-    except KeyboardInterrupt:
-        signals.append(signal.SIGINT)
-    return 128 + signals[0] if signals else spider.summary.status
+    from spider_cli import command
 
-
-def _stop_on_signals(spider: Spider, signals: list[int]) -> None:
-    def handle(number: int, _: object) -> None:
-        signals.append(number)
-        if len(signals) > 1:  # The second is obeyed at once: a crawl survives being killed.
-            if hasattr(spider, "folder"):
-                spider.folder.close()
-            os._exit(128 + number)
-        spider.stop()
-        if not spider.crawling:  # A login or a long seed list would keep the user waiting.
-            raise KeyboardInterrupt
-
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGINT, handle)
-        signal.signal(signal.SIGTERM, handle)
+    return command.run(arguments, Spider)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The store interface, and the file store: URL -> file name, atomic writes, history.
+"""The stores of a crawl, and the file store: URL -> file name, atomic writes, history.
 
 No two URLs share a file, on any file system and in any order of arrival, and no body that was
 saved is ever lost: one that is replaced moves to history/ first.
@@ -6,83 +6,95 @@ saved is ever lost: one that is replaced moves to history/ first.
 
 import base64
 import hashlib
+import inspect
 import itertools
 import os
 import re
 import threading
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import lru_cache
 from pathlib import Path
-from typing import Protocol
 from urllib.parse import quote, unquote
 
 from spider_base.errors import CrawlError, PageError
-from spider_base.fetch.download import LARGE_BODY
-from spider_base.gate import Waiting
 from spider_base.output.folder import Folder
 from spider_base.page import Page
+from spider_base.plugin import Store
 from spider_base.text import describe
 from spider_base.urls import host_of, netloc_of, origin_of
 from spider_base.values import Result
-
-
-class Store(Protocol):
-    """Where bodies go. Only `save` is needed; these are used if they are there:
-
-    - `open()` before the first page, and `close()` after the last.
-    - `flush()` makes all that was saved so far durable. Pages count as done only after it.
-    - `thread_safe = True` lets several threads call the store at once.
-
-    A PageError from `save` fails that page. Any other error stops the crawl, with nothing lost.
-    """
-
-    def save(self, page: Page) -> object: ...
 
 
 class Stores:
     """All the stores of a crawl."""
 
     def __init__(self) -> None:
-        self._locks: list[tuple[Store, threading.Lock | nullcontext[None]]] = []
+        self.files: FileStore | None = None
+        self._others: list[tuple[Store, threading.Lock | nullcontext[None]]] = []
 
-    def __iter__(self) -> Iterator[Store]:
-        return (store for store, _ in self._locks)
-
-    def __len__(self) -> int:
-        return len(self._locks)
+    def __bool__(self) -> bool:
+        return bool(self.files or self._others)
 
     def add(self, store: Store) -> None:
+        if not callable(getattr(store, "save", None)):
+            raise TypeError("a store needs a method save(page)")
+        if inspect.iscoroutinefunction(store.save):
+            raise TypeError("stores are called from threads, and cannot be async")
         shared = getattr(store, "thread_safe", False)
-        # Files come first, so that a page which a database refuses is still on disk.
-        place = 0 if isinstance(store, FileStore) else len(self._locks)
-        self._locks.insert(place, (store, nullcontext() if shared else threading.Lock()))
+        self._others.append((store, nullcontext() if shared else threading.Lock()))
+
+    def kinds(self) -> list[str]:
+        return sorted(type(store).__name__ for store, _ in self._others)
+
+    def save(self, page: Page) -> None:
+        if self.files:  # First, so that a page which a database refuses is still on disk.
+            self.files.save(page)
+        self.call("save", page)
+
+    def make_conditional(self, page: Page, most: int) -> bytes | Path | None:
+        """Ask for changes only if the saved body is there to stand in. Gives that body."""
+        saved, request = page.previous, page.request
+        if not (
+            self.files and saved and (saved.etag or saved.modified) and request.method == "GET"
+        ):
+            return None
+        body = self.files.load(saved, most)
+        if body is not None:
+            validators = {"If-None-Match": saved.etag, "If-Modified-Since": saved.modified}
+            request.headers.update({name: value for name, value in validators.items() if value})
+        return body
+
+    def flusher(self) -> Callable[[], None] | None:
+        """What makes the pages saved so far durable, if any store holds some back."""
+        buffers = any(hasattr(store, "flush") for store, _ in self._others)
+        return (lambda: self.call("flush")) if buffers else None
 
     def call(self, method: str, *arguments: Page) -> None:
-        for store, lock in self._locks:
+        for store, lock in self._others:
             if function := getattr(store, method, None):
                 try:
-                    with nullcontext() if isinstance(store, FileStore) else Waiting(), lock:
+                    with lock:
                         function(*arguments)
                 except (PageError, CrawlError):
                     raise
                 except Exception as error:
-                    if isinstance(store, FileStore):
-                        raise
                     raise CrawlError(f"{type(store).__name__} failed: {describe(error)}") from error
 
 
 class FileStore:
     """pages/HOST/..., with the bytes as they were served."""
 
-    thread_safe = True
-
     def __init__(self, folder: Folder, history: str | None) -> None:
         self._folder, self._history = folder, history
         self._may_replace = (folder.path / "pages").exists()
 
     def save(self, page: Page) -> None:
+        with self._folder.writing():
+            self._save(page)
+
+    def _save(self, page: Page) -> None:
         page.path = name = "pages/" + file_name(page.url, page.media_type)
         before = page.previous and page.previous.path
         if before and before != name and (self._folder.path / before).exists():
@@ -96,11 +108,11 @@ class FileStore:
             self._retire(name)
         self._folder.write(name, page.content)
 
-    def load(self, saved: Result) -> bytes | Path | None:
-        """The saved body, if it is there and as it was saved."""
+    def load(self, saved: Result, most: int) -> bytes | Path | None:
+        """The saved body, if it is there and as it was saved. Beyond `most` bytes, its path."""
         path = self._folder.path / (saved.path or "")
         try:
-            if (saved.size or 0) > LARGE_BODY:
+            if (saved.size or 0) > most:
                 return path if _digest(path) == saved.sha256 else None
             with open(path, "rb", buffering=0) as file:
                 body = file.read((saved.size or 0) + 1)

@@ -12,16 +12,19 @@ import time
 from collections.abc import Callable, Iterable
 from itertools import islice
 
-from spider_base.config.settings import Config
+from spider_base.config.settings import Config, Policy
 from spider_base.errors import CrawlError
 from spider_base.frontier.local import LocalFrontier
 from spider_base.frontier.robots import Robots, RobotsTxt
 from spider_base.frontier.rows import Frontier, Limits, Opening, Release
-from spider_base.frontier.scope import OUT_OF_SCOPE, Scope, step
+from spider_base.frontier.scope import Scope, step
+from spider_base.output.results import Results
 from spider_base.output.state import CrawlState
+from spider_base.reasons import Reason
 from spider_base.urls import host_of, origin_of, site_of
 from spider_base.values import (
     FIRST,
+    Assignment,
     Attempt,
     Kind,
     Links,
@@ -30,7 +33,6 @@ from spider_base.values import (
     Role,
     Task,
     Tier,
-    Turn,
 )
 
 FIRST_BACK_OFF = 0.5
@@ -49,14 +51,18 @@ class UrlTable:
     def __init__(
         self,
         config: Config,
+        policy: Policy,
         scope: Scope,
         state: CrawlState,
+        results: Results,
         *,
-        flush_stores: Callable[[], None],
-        start: Callable[[Turn], None],
+        flush_stores: Callable[[], None] | None,
+        start: Callable[[Assignment], None],
         report: Callable[[Result], object],
     ) -> None:
         self._config, self._scope, self._state = config, scope, state
+        self._policy, self._results = policy, results
+        self.failure: BaseException | None = None
         self._start, self._report = start, report
         self._lock = threading.Lock()
         self._robots = Robots(obey=config.obey_robots, read=config.sitemaps, retries=config.retries)
@@ -67,7 +73,7 @@ class UrlTable:
         self._moves: set[tuple[str, str]] = set()  # Seeds' redirects, as (target, source).
         self._moves_read = self._moves_reviewed = self._losses = 0
         self._resumes_one_site = False
-        self._paused = self._closed = False
+        self._paused = self.is_sealed = False
         self._wake, self._wake_time = threading.Event(), 0.0
         self._limits = limits = Limits(
             config.crawl_interval,
@@ -79,9 +85,13 @@ class UrlTable:
         if config.url_table:
             from spider_base.frontier.shared import RedisFrontier
 
-            self._frontier = RedisFrontier(config.url_table, state, flush_stores, limits)
+            self._frontier = RedisFrontier(
+                config.url_table, state, flush_stores or (lambda: None), limits
+            )
         else:
-            self._frontier = LocalFrontier(state, self._lock, flush_stores, limits)
+            self._frontier = LocalFrontier(
+                state, results, self._lock, flush_stores or (lambda: None), limits
+            )
 
     # Called by the main thread.
 
@@ -115,7 +125,7 @@ class UrlTable:
             self._wake_time = time.monotonic() + min(due_in, patience)
         self._after(refused, commit=bool(refused))
         if over:
-            return not self._closed and self._review_scope()
+            return not self.is_sealed and self._review_scope()
         self._wake.wait(min(due_in, patience))
         return True
 
@@ -129,10 +139,11 @@ class UrlTable:
         """Start nothing more. Safe to call from a signal handler."""
         self._paused = True
 
-    def seal(self) -> None:
+    def seal(self, failure: BaseException | None = None) -> None:
         """Take no more results: tasks in flight stay waiting for the next run."""
         with self._lock:
-            self._paused = self._closed = True
+            self._paused = self.is_sealed = True
+            self.failure = self.failure or failure
 
     def collect(self) -> None:
         self._frontier.collect()
@@ -152,9 +163,13 @@ class UrlTable:
             return False
         self._moves_reviewed = self._moves_read
         self.collect()
-        outside = self._state.results("tier IN (1, 2) OR refusal = ?", OUT_OF_SCOPE)
+        outside = (
+            each
+            for each in self._results.where()
+            if each.task.tier in (Tier.OUTSIDE, Tier.STATUS) or each.cause is Reason.OUT_OF_SCOPE
+        )
         sources = {each.referrer for each in outside if self._scope.contains(each.url)}
-        for source in filter(None, map(self._state.result, filter(None, sources))):
+        for source in filter(None, map(self._results.get, filter(None, sources))):
             with self._lock:
                 self._update(self._offers(source.task, source.links))
         return True
@@ -165,28 +180,29 @@ class UrlTable:
         """Take in a request's result and links, and start whatever is due now."""
         result = attempt.result
         with self._lock:
-            if self._closed:
+            if self.is_sealed:
                 return
             self._robots.observe(task.url, attempt)
             release = Release(task, result, pause=self._pause(task, attempt))
-            offers = []
+            offers, again = [], None
+            if attempt.again and task.repeats < self._policy.max_repeats:
+                again = task._replace(repeats=task.repeats + 1, priority=FIRST)
             if self._is_retried(attempt) and task.attempt < self._config.retries:
                 retry = task._replace(attempt=task.attempt + 1, priority=FIRST)
                 release = release._replace(result=None, back=retry, delay=back_off(retry.attempt))
-            elif attempt.void:
-                release = release._replace(result=None, back=task._replace(priority=FIRST))
+            elif attempt.discard and again:
+                release = release._replace(result=None, back=again)
             else:
                 offers = self._offers(task, attempt.links, attempt)
-                if attempt.again:
-                    again = task._replace(attempt=0, round=task.round + 1, priority=FIRST)
-                    release = release._replace(back=again)
+                if again:
+                    release = release._replace(back=again._replace(attempt=0, round=task.round + 1))
             finished, commit = self._end_turn(offers, release)
         self._after(finished if release.back else [result, *finished], commit=commit)
 
     def finish_robots(self, task: Task, attempt: Attempt, file: RobotsTxt) -> None:
         """Take in an answer for robots.txt. The task that was waiting for it goes back."""
         with self._lock:
-            if self._closed:
+            if self.is_sealed:
                 return
             attempt = attempt._replace(retryable=self._is_retried(attempt))
             failures = self._robots.learn(task.url, attempt, file)
@@ -227,11 +243,12 @@ class UrlTable:
     def _is_retried(self, attempt: Attempt) -> bool:
         return attempt.retryable and attempt.retry_after <= MAX_RETRY_AFTER
 
+    def _interval(self, url: str) -> float:
+        return max(self._limits.interval_of(host_of(url)), self._robots.file(url).delay)
+
     def _pause(self, task: Task, attempt: Attempt) -> float:
         """The interval counts from when the request really left, which is later than its turn."""
-        interval = max(
-            self._limits.interval_of(host_of(task.url)), self._robots.file(task.url).delay
-        )
+        interval = self._interval(task.url)
         paced = interval and attempt.sent + interval - time.monotonic()
         return max(paced, attempt.retry_after if self._is_retried(attempt) else 0)
 
@@ -258,6 +275,7 @@ class UrlTable:
                 self._offer_stale()  # A worker died before it had done this.
                 continue
             task = turn.task
+            turn = turn._replace(interval=self._interval(task.url))
             if robots_url := self._robots.next_url(task.url):
                 self._held.add(host_of(task.url))
                 turn = turn._replace(robots_url=robots_url)

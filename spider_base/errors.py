@@ -12,26 +12,11 @@ class CrawlError(Exception):
 
 
 class PageError(Exception):
-    """One URL gave no page, and the crawl goes on.
+    """One URL gave no page, and the crawl goes on."""
 
-    `retryable` asks for another attempt. `no_response` says that the host said nothing at all.
-    """
-
-    def __init__(
-        self,
-        reason: str,
-        outcome: Outcome = Outcome.BROKEN,
-        *,
-        retryable: bool = False,
-        no_response: bool = False,
-    ) -> None:
+    def __init__(self, reason: str, outcome: Outcome = Outcome.BROKEN) -> None:
         super().__init__(reason)
-        self.reason, self.outcome, self.retryable, self.no_response = (
-            reason,
-            outcome,
-            retryable,
-            no_response,
-        )
+        self.reason, self.outcome = str(reason), Outcome(outcome)
 
 
 def missing_driver(error: ImportError, package: str) -> ConfigError:

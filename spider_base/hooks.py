@@ -1,22 +1,28 @@
-"""The one way to extend a crawl. Each `on_...` method takes a function, or decorates one."""
+"""The hooks: how plug-ins add them, and how the engine calls them.
+
+Each `on_...` method takes a function, or decorates one. An exception in a hook is logged and
+makes the status 1. It is no fault of the link, and stops no other page.
+"""
 
 import inspect
+import json
 import logging
 import traceback
+from collections import defaultdict
 from collections.abc import Callable
 from itertools import chain
 from typing import Any, Self, TypeVar
 
 from spider_base.errors import CrawlError, PageError
-from spider_base.fetch.client import Request
-from spider_base.gate import Waiting
-from spider_base.output.summary import Summary
-from spider_base.output.verdicts import PLUGIN_ERROR
+from spider_base.messages import Request
+from spider_base.output.summary import MAX_ROWS, Summary
 from spider_base.page import Page
+from spider_base.reasons import Reason
 from spider_base.text import describe, printable
 from spider_base.urls import resolve
-from spider_base.values import Kind, Link, Links, Result
+from spider_base.values import NO_LINKS, RENAMED, Kind, Link, Links, Result
 
+_Registry = defaultdict[str, list[Callable[..., Any]]]
 _OnRequest = TypeVar("_OnRequest", bound=Callable[[Request], object])
 _OnPage = TypeVar("_OnPage", bound=Callable[[Page], object])
 _OnLink = TypeVar("_OnLink", bound=Callable[[Link, Page], Link | None])
@@ -26,18 +32,13 @@ _Hook = TypeVar("_Hook", bound=Callable[..., object])
 
 
 class Hooks:
-    def __init__(self, secrets: frozenset[str]) -> None:
-        self.secrets = secrets
-        self.summary = Summary()
-        self.log = logging.Logger("mini_spider")  # Not the registry's: each spider has its own.
-        self.log.addHandler(logging.NullHandler())
-        names = "start", "request", "response", "page", "link", "result", "review", "finish"
-        self.hooks: dict[str, list[Callable[..., Any]]] = {name: [] for name in names}
+    def __init__(self) -> None:
+        self._hooks: _Registry = defaultdict(list)
 
     def _add(self, name: str, hook: _Hook) -> _Hook:
         if inspect.iscoroutinefunction(hook):
             raise TypeError("hooks are called from threads, and cannot be async")
-        self.hooks[name].append(hook)
+        self._hooks[name].append(hook)
         return hook
 
     def on_start(self, hook: Callable[[Self], object]) -> Callable[[Self], object]:
@@ -72,56 +73,104 @@ class Hooks:
         """Once, with the totals."""
         return self._add("finish", hook)
 
-    # The engine's side.
+    def on_report(self, hook: _OnSummary) -> _OnSummary:
+        """Once, when the summary is final."""
+        return self._add("report", hook)
 
-    def call(self, name: str, url: str, *arguments: Any) -> PageError | None:
-        """Call the hooks of one name. An exception in one fails this page only."""
-        failure = None
-        for hook in self.hooks[name]:
+    def on_close(self, hook: Callable[[Self], object]) -> Callable[[Self], object]:
+        """Once, however the run ends."""
+        return self._add("close", hook)
+
+
+class _ToApplication(logging.Handler):
+    """Hands errors to the program's own logging, which prints them unless it is set up."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        logging.getLogger("mini_spider").handle(record)
+
+
+class HookRunner:
+    def __init__(
+        self, hooks: _Registry, summary: Summary, log: logging.Logger, secrets: frozenset[str]
+    ) -> None:
+        self._hooks, self._summary, self.log, self._secrets = hooks, summary, log, secrets
+        self._traced: set[Reason] = set()
+        log.addHandler(_ToApplication(logging.ERROR))
+
+    def has(self, name: str) -> bool:
+        return bool(self._hooks[name])
+
+    def call(self, name: str, where: str, argument: object) -> str | None:
+        """Call the hooks of one name. Gives a reason if any raised an exception."""
+        reason = None
+        for hook in self._hooks[name]:
             try:
-                _run(hook, *arguments)
+                hook(argument)
             except (CrawlError, PageError):
                 raise
             except Exception as error:
-                failure = self.blame(url, error)
-        return failure
+                reason = self.blame(where, error)
+        return reason
+
+    def call_once(self, name: str, argument: object, where: str = "") -> None:
+        """`call`, where it is too late to fail a page."""
+        for hook in self._hooks[name]:
+            try:
+                hook(argument)
+            except CrawlError:
+                raise
+            except Exception as error:
+                self.blame(where or f"on_{name}", error)
 
     def report(self, result: Result) -> None:
-        try:
-            self.call("result", result.url, result)
-        except PageError as error:  # Too late to fail the page.
-            self.blame(result.url, error)
+        self.call_once("result", result, result.url)
 
-    def blame(self, where: str, error: Exception) -> PageError:
-        self.summary.plugin_errors += 1
-        reason, trace = describe(error), "\n" + "".join(traceback.format_exception(error)).rstrip()
-        for secret in self.secrets:
+    def blame(self, where: str, error: BaseException, cause: Reason = Reason.PLUGIN_ERROR) -> str:
+        """Tell of a fault in code, and give it as a reason."""
+        reason, trace = cause + describe(error), "".join(traceback.format_exception(error))
+        for secret in self._secrets:
             reason, trace = reason.replace(secret, "***"), trace.replace(secret, "***")
-        first = self.summary.plugin_errors == 1  # One traceback is enough to mend it.
-        self.log.error("A plug-in failed on %s: %s%s", where, reason, trace * first)
-        return PageError(f"{PLUGIN_ERROR}: {reason}")
+        trace = "" if cause in self._traced else "\n" + trace.rstrip()  # One is enough to mend it.
+        self._traced.add(cause)
+        self.log.error("Failed on %s: %s%s", where, reason, trace)
+        self._summary.status = self._summary.status or 1
+        if len(self._summary.errors) < MAX_ROWS:
+            self._summary.errors.append(f"{where}: {reason}")
+        return reason
+
+    def pack_notes(self, page: Page) -> str | None:
+        try:
+            return json.dumps(page.notes, allow_nan=False) if page.notes else None
+        except (TypeError, ValueError) as error:
+            page.code_error = self.blame(page.url, error)
+            return None
 
     def edit_links(self, links: Links, page: Page) -> Links:
         """The page's links and those that plug-ins added, as the on_link hooks leave them."""
+        if not (self._hooks["link"] or page.followed):
+            return links
         found = (
             Link(u, text, Kind(k)) for k, urls in links.found.items() for u, text in urls.items()
         )
         edited = Links({}, {}, edited=True)
-        for link in chain(found, page.followed):
+        for given in chain(found, page.followed):
             try:
-                link = self._pass_hooks(link, page)
+                link = self._pass_hooks(given, page)
             except (CrawlError, PageError):
                 raise
             except Exception as error:
-                raise self.blame(page.url, error) from None
+                page.code_error = self.blame(page.url, error)
+                return NO_LINKS
             edited.found.setdefault(link.kind, {}).setdefault(link.url, printable(link.text))
             if link.score:
                 edited.scores[link.url] = link.score
+            if link.url != given.url:
+                page.notes.setdefault(RENAMED, {})[given.url] = link.url
         return edited
 
     def _pass_hooks(self, link: Link, page: Page) -> Link:
-        for hook in self.hooks["link"]:
-            changed = _run(hook, link, page)
+        for hook in self._hooks["link"]:
+            changed = hook(link, page)
             if changed and changed.url != link.url:
                 url = resolve(changed.url, page.url)
                 changed = changed.replace(url=url) if url else None
@@ -129,11 +178,3 @@ class Hooks:
                 return link.replace(kind=Kind.DROPPED)
             link = changed
         return link
-
-
-def _run(hook: Callable[..., Any], *arguments: Any) -> Any:
-    """Anyone else's hook may wait for something that more threads would get sooner. Ours do not."""
-    if str(getattr(hook, "__module__", "")).startswith("spider_plugins."):
-        return hook(*arguments)
-    with Waiting():
-        return hook(*arguments)

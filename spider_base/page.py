@@ -6,20 +6,21 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, Self
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from urllib3 import HTTPHeaderDict
 
-from spider_base.fetch.client import Request, Response
-from spider_base.markup.formats import Format, decode, encoding_of
+from spider_base.errors import PageError
+from spider_base.markup.formats import SNIFFED, Format, decode, encoding_of, identify
 from spider_base.markup.scan import Scan, scan
-from spider_base.urls import resolve, resolve_header
-from spider_base.values import Kind, Link, Outcome, Result, Role, Task
+from spider_base.messages import Request, Response
+from spider_base.urls import resolve
+from spider_base.values import Kind, Link, Outcome, Result, Role, Task, Tier
 
 if TYPE_CHECKING:
     from spider_base.markup.tree import Element
 
-REDIRECTS = {300, 301, 302, 303, 307, 308}
+LARGE_BODY = 8 * 1024 * 1024  # Beyond this, a body without links stays in a file.
 _NOT_STORED = re.compile(
     "(?i)cookie|token|secret|session|api-?key|authorization|authentication-info"
     "|^content-(length|encoding)$|^transfer-encoding$"
@@ -30,8 +31,8 @@ _NOT_STORED = re.compile(
 class Page:
     request: Request = field(repr=False)
     url: str
-    status: int
-    headers: HTTPHeaderDict = field(repr=False)
+    status: int = 0  # 0 until there is an answer.
+    headers: HTTPHeaderDict = field(default_factory=HTTPHeaderDict, repr=False)
     media_type: str = ""  # From Content-Type, or from the body if there is none.
     format: Format = Format.OTHER
     content: bytes | Path = field(default=b"", repr=False)  # A large body waits in a file.
@@ -45,20 +46,50 @@ class Page:
     not_modified: bool = False  # The server said 304, and the body is the saved one.
     notes: dict[str, Any] = field(default_factory=dict, repr=False)  # JSON, kept with the result.
     followed: list[Link] = field(default_factory=list, repr=False)
-    verdict: tuple[Outcome, str] | None = None
+    last_round: Result | None = field(default=None, repr=False)  # See `ask_again`.
+    is_saved: bool = False
+    failure: PageError | None = None  # Why it is neither saved nor followed.
+    code_error: str | None = None  # The reason, if a plug-in or the crawler itself failed on it.
     again: bool = False
+    sent: float = field(default_factory=time.monotonic, repr=False)
+    answered_by: str = ""  # Its own URL, unless a plug-in's Fetcher went elsewhere.
     _encoding: str = field(default="", repr=False)
     _text: str | None = field(default=None, repr=False)
     _scan: Scan | None = field(default=None, repr=False)
     _tree: "Element | None" = field(default=None, repr=False)
 
-    @classmethod
-    def of(cls, request: Request, response: Response) -> Self:
-        """The page as far as the response's head tells."""
-        page = cls(request, request.url, response.status, response.headers)
-        if page.status in REDIRECTS and (locations := page.headers.getlist("location")):
-            page.location = resolve_header(locations[0], page.url) if locations[0] else None
-        return page
+    def receive(self, response: Response) -> None:
+        """Take in what the response's head tells."""
+        self.status, self.headers = response.status, response.headers
+        self.location, self.sent, self.answered_by = response.location, response.sent, response.url
+
+    def restore(self, body: bytes | Path) -> None:
+        """Make a 304 look as if the saved body had been fetched."""
+        saved = self.previous
+        assert saved
+        self.status, self.not_modified = 200, True
+        self.content, self.size, self.sha256 = body, saved.size, saved.sha256
+        self.headers["Content-Type"] = saved.content_type or ""
+        for name, value in (("ETag", saved.etag), ("Last-Modified", saved.modified)):
+            if value and name not in self.headers:
+                self.headers[name] = value
+        with self.open() as file:
+            self.media_type, self.format = identify(
+                self.task, self.content_type, file.read(SNIFFED)
+            )
+
+    @property
+    def is_new(self) -> bool:
+        """Whether there is a body, and no earlier round has dealt with one."""
+        return self.size is not None and not (self.last_round and self.last_round.size is not None)
+
+    @property
+    def in_scope(self) -> bool:
+        return self.task.tier == Tier.INSIDE
+
+    @property
+    def is_seed(self) -> bool:
+        return bool(self.task.role & Role.SEED)
 
     @property
     def task(self) -> Task:
@@ -125,7 +156,7 @@ class Page:
     @property
     def base(self) -> str:
         """What relative links start from."""
-        return self.scan.base_for(self.request.base or self.url)
+        return self.scan.base_for(self.answered_by or self.url)
 
     def stored_headers(self, secrets: Collection[str] = ()) -> list[tuple[str, str]]:
         """The headers that are true of the decoded body, less any that may hold a secret."""
@@ -146,16 +177,13 @@ class Page:
         if whole := resolve(url, self.base):
             self.followed.append(Link(whole, text, Kind.EMBED if asset else Kind.PAGE))
 
-    def release(self, folder: Path) -> None:
-        """The task is over. A page that is kept holds neither its tree nor a spare file."""
+    def forget(self) -> None:
+        """The task is over. A page that is kept holds only its bytes."""
         self._tree = self._text = self._scan = None
-        if isinstance(self.content, Path) and not self.not_modified:
-            self.content.unlink(missing_ok=True)
-            self.content = folder / self.path if self.path else self.content
 
     def reject(self, reason: str, outcome: Outcome = Outcome.SKIPPED) -> None:
         """Neither save this response nor follow its links."""
-        self.verdict = Outcome(outcome), str(reason)
+        self.failure = PageError(reason, outcome)
 
     def ask_again(self) -> None:
         """Have the URL requested once more, paced as usual.

@@ -10,10 +10,12 @@ import sys
 from enum import StrEnum
 from typing import Any, Final, NamedTuple, Self
 
+from spider_base.reasons import NO_RESPONSE, RETRYABLE, Reason, cause_of
+
 if sys.version_info >= (3, 14):
-    from compression import zstd
+    from compression import zstd as zstd
 else:
-    from backports import zstd
+    from backports import zstd as zstd
 
 _packer = zstd.ZstdCompressor(1)  # Thread-safe, as long as each call ends its frame.
 
@@ -37,6 +39,25 @@ class Kind(StrEnum):
     SITEMAP = "sitemap"
     NOFOLLOW = "nofollow"
     DROPPED = "dropped"  # An on_link hook returned None.
+
+
+class Change(StrEnum):
+    """A saved URL, beside the last crawl that saved it."""
+
+    NEW = "new"
+    CHANGED = "changed"
+    UNCHANGED = "unchanged"
+    GONE = "gone"
+
+
+class Mode(StrEnum):
+    """How a run begins. The last two are for a shared crawl."""
+
+    START = "start"
+    RESUME = "resume"
+    REFRESH = "refresh"
+    JOIN = "join"
+    FINISHED = "finished"
 
 
 class Role:
@@ -64,6 +85,9 @@ class Tier:
 FIRST: Final = -1e9
 
 
+MAX_HOPS: Final = 20  # Redirects, and assets within assets, in a row.
+
+
 class Task(NamedTuple):
     """A URL, and the best way to it known so far."""
 
@@ -77,7 +101,8 @@ class Task(NamedTuple):
     refusal: str | None = None  # Why the tier is SKIPPED.
     trail: str = ""  # The redirects that led here, joined by spaces.
     attempt: int = 0
-    round: int = 0  # How often a hook has asked for this URL again.
+    round: int = 0  # How often a hook has asked for this URL again, and kept the answer it had.
+    repeats: int = 0  # How often a hook has asked for it again in all.
 
     @property
     def rank(self) -> tuple[int, int, int]:
@@ -138,6 +163,10 @@ class Links(NamedTuple):
         return Links(found, self.scores | other.scores, self.edited or other.edited)
 
 
+NO_LINKS: Final = Links({}, {})
+RENAMED: Final = "_renamed"  # A note: each link that `on_link` hooks changed -> its new URL.
+
+
 class Result(NamedTuple):
     """What became of a task. `packed_notes` and `packed_links` are as they are stored."""
 
@@ -170,6 +199,37 @@ class Result(NamedTuple):
         return self.task.referrer
 
     @property
+    def in_scope(self) -> bool:
+        return self.task.tier == Tier.INSIDE
+
+    @property
+    def is_seed(self) -> bool:
+        return bool(self.task.role & Role.SEED)
+
+    @property
+    def renamed_links(self) -> dict[str, str]:
+        return dict(self.notes.get(RENAMED, {}))
+
+    @property
+    def cause(self) -> Reason | None:
+        """The reason as a value, unless it is a status or a plug-in's own words."""
+        return cause_of(self.reason) if self.reason else None
+
+    @property
+    def is_retryable(self) -> bool:
+        status = self.status or 0
+        return self.cause in RETRYABLE or status in (408, 429) or 500 <= status < 600
+
+    @property
+    def has_no_response(self) -> bool:
+        return self.status is None and self.cause in NO_RESPONSE
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether nothing links to it, so that its absence is no fault."""
+        return self.task.role & (Role.GUESS | Role.PAGE | Role.ASSET) == Role.GUESS
+
+    @property
     def is_failure(self) -> bool:
         """Whether the server is at fault: a 5xx, no answer, or a body that broke off."""
         return self.outcome is Outcome.BROKEN and not 300 <= (self.status or 0) < 500
@@ -184,12 +244,13 @@ class Result(NamedTuple):
         return Links.unpack(self.packed_links)
 
 
-class Turn(NamedTuple):
+class Assignment(NamedTuple):
     """A task that may start now: what a crawl thread takes from the queue."""
 
     task: Task
-    robots_url: str | None = None  # Ask for this instead; the task itself goes back.
     earlier: Result | None = None  # The result of the task's earlier rounds.
+    interval: float = 0  # Its host's.
+    robots_url: str | None = None  # Ask for this instead; the task itself goes back.
 
 
 class Attempt(NamedTuple):
@@ -199,11 +260,10 @@ class Attempt(NamedTuple):
     links: Links
     sent: float  # By time.monotonic().
     retryable: bool = False
-    no_response: bool = False
     retry_after: float = 0
     set_cookie: bool = False
-    again: bool = False  # A hook asks for another round,
-    void: bool = False  # or for this round once more.
+    again: bool = False  # A hook asks for the URL once more,
+    discard: bool = False  # and that answer is to take this one's place.
 
 
 class BrokenLink(NamedTuple):

@@ -8,24 +8,28 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from datetime import timedelta
 from itertools import groupby
 
-from crawl_thread import Crawl
-from spider_base.output.summary import Summary, Table
+from spider_base.plugin import (
+    Crawl,
+    Mode,
+    Outcome,
+    Summary,
+    Table,
+)
 from spider_base.text import counted, printable
-from spider_base.values import Outcome
 
 PLAIN_EVERY = 10  # Seconds between progress lines, where there is no terminal.
 _MOST_ROWS, _MOST_SOURCES, _MOST_REASONS = 50, 5, 6
 _OPENINGS = {
-    "start": "Starting a {job} of {seeds}",
-    "resume": "Resuming the {job} of {seeds}",
-    "refresh": "Refreshing the {job} of {seeds}",
-    "join": "Joining the shared {job} of {seeds}",
-    "finished": "The shared {job} of {seeds} is finished; --fresh would fetch it again",
+    Mode.START: "Starting a {job} of {seeds}",
+    Mode.RESUME: "Resuming the {job} of {seeds}",
+    Mode.REFRESH: "Refreshing the {job} of {seeds}",
+    Mode.JOIN: "Joining the shared {job} of {seeds}",
+    Mode.FINISHED: "The shared {job} of {seeds} is finished; --fresh would fetch it again",
 }
 
 
@@ -42,40 +46,42 @@ class _Warnings(logging.Handler):
             say(line, error=True)
 
 
-def attach(spider: Crawl, *, quiet: bool) -> Callable[[Summary], None]:
-    """Gives the function that prints the closing summary."""
-    spider.log.addHandler(_Warnings(logging.ERROR if quiet else logging.WARNING))
-    progress = spider.cleanup.enter_context(ExitStack())
+class Terminal:
+    def __init__(self, *, quiet: bool) -> None:
+        self._quiet, self._progress = quiet, ExitStack()
 
-    def begin(_: Crawl) -> None:
+    def setup(self, spider: Crawl) -> None:
+        spider.log.addHandler(_Warnings(logging.ERROR if self._quiet else logging.WARNING))
+        logging.getLogger("mini_spider").addHandler(logging.NullHandler())  # Or they come twice.
+        if not self._quiet:
+            spider.on_start(self._begin)
+            spider.on_review(lambda _: self._progress.close())
+            spider.on_close(lambda _: self._progress.close())
+
+    def _begin(self, spider: Crawl) -> None:
         seeds = spider.config.seeds
         first = next(iter(seeds.urls))
         name = str(seeds.folders.get(first.rstrip("/"), first))
         more = f" and {counted(len(seeds.urls) - 1, 'more seed')}" if len(seeds.urls) > 1 else ""
         job = "warm-up" if spider.config.job == "warm" else spider.config.job
         say(_OPENINGS[spider.mode].format(job=job, seeds=name + more))
-        _show_progress(spider, progress)
+        _show_progress(spider, self._progress)
 
-    def show(summary: Summary) -> None:
+    def show(self, spider: Crawl, summary: Summary) -> None:
         for table in (summary.broken_links, *summary.tables):
-            if table.total and (table.problem if quiet else table.printed):
+            if table.total and (table.problem if self._quiet else table.printed):
                 for line in _table_lines(table):
                     say(line)
-        if not quiet:
+        if not self._quiet:
             for line in closing_lines(spider, summary):
                 say(line)
 
-    if not quiet:
-        spider.hooks["start"].insert(0, begin)
-        spider.on_review(lambda _: progress.close())
-    return show
-
 
 def _show_progress(spider: Crawl, stack: ExitStack) -> None:
-    samples = deque([(time.monotonic(), spider.table.progress().done)], maxlen=40)
+    samples = deque([(time.monotonic(), spider.progress().done)], maxlen=40)
 
     def line() -> str:
-        done, waiting, failed = spider.table.progress()
+        done, waiting, failed = spider.progress()
         samples.append((time.monotonic(), done))
         rate = (done - samples[0][1]) / max(samples[-1][0] - samples[0][0], 0.01)
         left = f", {timedelta(seconds=round(waiting / rate))} left" if rate > 0 else ""
@@ -138,7 +144,7 @@ def closing_lines(spider: Crawl, summary: Summary) -> Iterator[str]:
             yield f"  {rest:>6,} {outcome} for other reasons"
     yield from summary.remarks
     if summary.ended_by:
-        goes_on = " The same command goes on from here." if spider.resumes else ""
+        goes_on = " The same command goes on from here." if spider.policy.resume else ""
         yield f"Cut short by {summary.ended_by}.{goes_on}"
     if folder := spider.config.output_directory:
         entries = [

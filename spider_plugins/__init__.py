@@ -6,20 +6,16 @@ A plug-in is imported only when the configuration calls for it.
 import importlib
 import importlib.util
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
-from crawl_thread import Crawl
-from spider_base.config.settings import Config
-from spider_base.errors import ConfigError
+from spider_base.plugin import Config, ConfigError, Crawl, Options
 from spider_base.text import describe
-
-Options = Mapping[str, str]
 
 
 def set_up(spider: Crawl) -> None:
-    """Hooks run in the order of this set-up, so the reports see what users' plug-ins did."""
+    """Hooks run in the order of this set-up, so the log is open before any other."""
     config = spider.config
     for name, options in _features(config):
         importlib.import_module(f"spider_plugins.{name}").setup(spider, options)
@@ -30,15 +26,13 @@ def set_up(spider: Crawl) -> None:
             raise
         except Exception as error:
             raise config.error(f"[plugin:{name}]", describe(error)) from error
-    if config.output_directory:
-        for name in ("offline",) * (config.offline_copy and "files" in config.stores) + (
-            "reports.files",
-        ):
-            importlib.import_module(f"spider_plugins.{name}").setup(spider, {})
+    if config.offline_copy and "files" in config.stores:
+        importlib.import_module("spider_plugins.offline").setup(spider, {})
 
 
 def _features(config: Config) -> Iterator[tuple[str, Options]]:
-    yield "credentials", {}
+    if config.output_directory:
+        yield "reports.files", {}
     if "login" in config.sections:
         yield "forms.login", config.sections["login"]
     if config.named("form"):

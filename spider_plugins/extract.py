@@ -1,12 +1,8 @@
 """[extract]: items.jsonl. A page's item is kept with its result, so it is written exactly once."""
 
-from crawl_thread import Crawl
 from spider_base.markup.tree import selector
-from spider_base.output.summary import Summary
-from spider_base.page import Page
+from spider_base.plugin import Change, Crawl, Options, Outcome, Page, Summary
 from spider_base.text import json_line
-from spider_base.values import Tier
-from spider_plugins import Options
 
 
 def setup(spider: Crawl, options: Options) -> None:
@@ -21,7 +17,7 @@ def setup(spider: Crawl, options: Options) -> None:
 
     @spider.on_page
     def extract(page: Page) -> None:
-        if page.is_html and page.task.tier == Tier.INSIDE and config.saves(page.url):
+        if page.is_html and page.in_scope and config.saves(page.url):
             page.notes["_item"] = {name: page.select(text) for name, text in options.items()}
 
     @spider.on_finish
@@ -29,11 +25,12 @@ def setup(spider: Crawl, options: Options) -> None:
         if summary.error or not config.output_directory:
             return
         count = 0
-        with spider.folder.text_file("items.jsonl") as file:
-            for result in spider.state.results("packed_notes NOT NULL OR outcome = 'broken'"):
+        with spider.output.text_file("items.jsonl") as file:
+            for result in spider.results.where(Outcome.OK, Outcome.BROKEN, Outcome.UNVERIFIED):
                 item = result.notes.get("_item")
-                if item is None and result.change != "gone":  # A failed refresh keeps its item.
-                    saved = spider.state.saved(result.url)
+                if item is None and result.change != Change.GONE and result.reason:
+                    # A failed refresh keeps its item.
+                    saved = spider.results.earlier(result.url)
                     item = saved and saved.notes.get("_item")
                 if item is not None and item.keys() == options.keys():
                     file.write(json_line({"url": result.url} | item))

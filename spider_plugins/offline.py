@@ -13,21 +13,23 @@ from functools import lru_cache
 from itertools import islice
 from urllib.parse import quote
 
-from crawl_thread import Crawl
 from spider_base import VERSION
-from spider_base.frontier.scope import MAX_HOPS
 from spider_base.markup.formats import Format, identify
 from spider_base.markup.rewrite import rewrite
-from spider_base.output.summary import STOP_REQUEST, Summary
-from spider_base.values import Result
-from spider_plugins import Options
+from spider_base.plugin import (
+    MAX_HOPS,
+    Crawl,
+    Options,
+    Result,
+    Summary,
+)
 
 
 def setup(spider: Crawl, options: Options) -> None:
     @spider.on_finish
     def build(summary: Summary) -> None:
-        if not summary.error and not _Copy(spider).build():
-            summary.ended_by = STOP_REQUEST  # So the next run takes it up again.
+        if not summary.error:
+            _Copy(spider).build()
 
 
 @lru_cache(maxsize=50_000)
@@ -37,37 +39,34 @@ def _relative(name: str, folder: str) -> str:
 
 class _Copy:
     def __init__(self, spider: Crawl) -> None:
-        self._spider, self._state, self._folder = spider, spider.state, spider.folder
+        self._spider, self._results, self._folder = spider, spider.results, spider.output
         self._name_of = lru_cache(maxsize=100_000)(self._find_name)
 
-    def build(self) -> bool:
-        """False if the run was stopped first."""
+    def build(self) -> None:
         signatures: dict[str, str] = {}
         for result in self._good_copies():
-            if self._spider.stop_requested:
+            if self._spider.is_stopping:
                 break
             with suppress(FileNotFoundError):  # The user deleted it, or another worker has it.
                 self._place(result, signatures)
             if len(signatures) >= 500:
-                self._state.set_notes(signatures)
+                self._spider.remember(signatures)
                 signatures.clear()
-        self._state.set_notes(signatures)
-        if self._spider.stop_requested:
-            return False
-        self._write_index()
-        return True
+        self._spider.remember(signatures)
+        if not self._spider.is_stopping:
+            self._write_index()
 
     def _good_copies(self) -> Iterator[Result]:
         """Each URL's last saved body: this crawl's, or else an earlier one's."""
-        yield from self._state.results("path IS NOT NULL AND sha256 IS NOT NULL")
-        yield from (result for result in self._state.saved_only_earlier() if result.path)
+        yield from (each for each in self._results.where() if each.path and each.sha256)
+        yield from (result for result in self._results.only_earlier() if result.path)
 
     def _find_name(self, url: str) -> str | None:
         """The file that a link to this URL should open, relative to offline/."""
         name = None
         for _ in range(MAX_HOPS + 1):
-            now = self._state.result(url)
-            saved = now if now and now.path else self._state.saved(url)
+            now = self._results.get(url)
+            saved = now if now and now.path else self._results.earlier(url)
             if saved and saved.path and os.path.exists(f"{self._folder.path}/{saved.path}"):
                 name = saved.path.removeprefix("pages/")
             # A passing redirect, as to a maintenance page, does not replace a good copy.
@@ -81,16 +80,17 @@ class _Copy:
         name, source = f"offline/{inner}", self._folder.path / "pages" / inner
         # The copy depends only on the body, and on where its links lead.
         targets = [self._name_of(url) for urls in result.links.found.values() for url in urls]
-        inputs = repr((VERSION, result.sha256, result.content_type, targets))
+        renamed = result.renamed_links
+        inputs = repr((VERSION, result.sha256, result.content_type, targets, renamed))
         signature = hashlib.sha256(inputs.encode()).hexdigest()[:20]
-        if self._state.note(name) == signature and (self._folder.path / name).exists():
+        if self._spider.recall(name) == signature and (self._folder.path / name).exists():
             return
         _, form = identify(result.task, result.content_type or "", b"")
         if form in (Format.HTML, Format.SVG, Format.CSS):
             folder, body = posixpath.dirname(inner), source.read_bytes()
 
             def local(url: str) -> str | None:
-                target = self._name_of(url)
+                target = self._name_of(renamed.get(url, url))
                 return target and _relative(target, folder)
 
             copy = rewrite(body, result.content_type, form, result.url, local)

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator
 
-from crawl_thread import Crawl
-from spider_base.page import Page
+from spider_base.plugin import (
+    Crawl,
+    Page,
+)
 from spider_plugins.handoff import Handoff
 
 

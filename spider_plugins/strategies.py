@@ -4,11 +4,13 @@ import re
 import threading
 from urllib.parse import unquote
 
-from crawl_thread import Crawl
-from spider_base.page import Page
+from spider_base.plugin import (
+    Crawl,
+    Link,
+    Options,
+    Page,
+)
 from spider_base.urls import target_of
-from spider_base.values import Link
-from spider_plugins import Options
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Chinese, Japanese and Korean
 

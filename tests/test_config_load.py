@@ -173,3 +173,19 @@ def test_any_conf_and_seed_list_load_or_give_a_config_error(pieces, seeds):
     for conf, lines in (("[spider]\n" + "".join(pieces), "a.test"), ("[spider]", seeds)):
         with suppress(ConfigError):
             assert load(conf, lines).seeds.urls
+
+
+@pytest.mark.parametrize(
+    ("section", "key", "is_secret"),
+    [
+        ("extract", "passage", False),
+        ("extract", "password", False),
+        ("form:trips", "field.passengers", False),
+        ("plugin:mine", "bypass", False),
+        ("plugin:mine", "db_pass", True),
+        ("form:search", "field.Password", True),
+    ],
+)
+def test_only_a_password_is_left_out_of_the_digest(section, key, is_secret):
+    one, two = (load(f"[spider]\n[{section}]\n{key} = {value}") for value in ("first", "other"))
+    assert (one.digest() == two.digest(), "first" in one.secrets()) == (is_secret, is_secret)

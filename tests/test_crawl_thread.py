@@ -1,12 +1,17 @@
 import hashlib
+import itertools
 import random
+import threading
+import time
 
 import pytest
 import responses
+from urllib3 import HTTPHeaderDict
 
 import crawl_thread
 from loopback import answer, links, moved, raw, tagged, text
-from mini_spider import CrawlError, Outcome, PageError
+from mini_spider import CrawlError, Outcome, PageError, Response
+from spider_base.fetch import download
 
 HOME = "https://a.test/"
 
@@ -75,10 +80,11 @@ def test_target_url_chooses_what_is_saved_not_what_is_crawled(web, crawl, output
 def test_hooks_run_in_the_documented_order(web, spider):
     web({"": links("https://b.test/")})
     crawler, calls = spider(HOME), []
-    for name in ("start", "request", "response", "page", "link", "result", "review", "finish"):
+    names = ["start", "request", "response", "page", "link", "result", "review", "finish"]
+    for name in (*names, "report", "close"):
         getattr(crawler, f"on_{name}")(lambda first, *_, name=name: calls.append(name) or first)
     crawler.run()
-    assert calls == ["start", "request", "response", "page", "link", "result", "review", "finish"]
+    assert calls == [*names, "report", "close"]
 
 
 def test_plugins_add_change_and_drop_links(web, spider, output):
@@ -106,7 +112,77 @@ def test_a_plugins_exception_fails_one_page(web, spider, output, name):
     getattr(crawler, f"on_{name}")(hook)
     assert crawler.run().status == 1
     assert output.records[HOME + "bad"]["reason"] == "plug-in error: OSError: boom"
-    assert b"fine" in output.bodies()
+    assert (b"fine" in output.bodies(), output.broken) == (True, [])
+
+
+def test_a_bug_in_parsing_is_told_and_breaks_no_link(web, crawl, output, monkeypatch):
+    web({"": "home"})
+    monkeypatch.setattr(crawl_thread, "parse_links", lambda *_: 1 / 0)
+    summary = crawl(HOME)
+    assert (summary.status, output.broken, output.bodies()) == (1, [], [b"home"])
+    assert output.records[HOME]["reason"].startswith("a bug in mini_spider: ZeroDivisionError")
+    assert "Traceback (most recent call last):" in output.lines("spider.log")
+
+
+def test_a_failed_hook_still_counts_when_the_crawl_is_resumed(web, spider, crawl):
+    web({"": links("a"), "a": ""})
+    first = spider(HOME, max_pages=1)
+    first.on_page(lambda page: 1 / 0)
+    assert (first.run().status, crawl(HOME).status) == (1, 1)
+
+
+@pytest.mark.parametrize("rejects", [True, False])
+def test_asking_again_has_an_end(site, spider, rejects):
+    s = site({"/": links("/a"), "/a": "a"})
+    crawler = spider(s.url)
+
+    @crawler.on_response
+    def never_content(page):
+        if page.depth:
+            page.ask_again()
+            if rejects:
+                page.reject("empty")
+
+    assert crawler.run().reasons == ({("skipped", "empty"): 1} if rejects else {})
+    assert s.asked.count("/a") == 21
+
+
+def test_requests_that_a_hook_held_up_still_leave_one_by_one(site, spider):
+    s = site({"/": links(*range(4)), "*": "x"})
+    crawler, together = spider(s.url, crawl_interval=0.1), threading.Barrier(4)
+    crawler.on_request(lambda request: request.task.depth and together.wait(10))
+    crawler.run()
+    assert min(b.time - a.time for a, b in itertools.pairwise(s.visits)) > 0.05
+
+
+def test_large_bodies_take_turns_in_memory(site, spider, output, monkeypatch):
+    monkeypatch.setattr(download, "ROOM", 400_000)
+    bodies = {f"/{n}": f"{n}".encode() * 190_000 for n in range(10)}
+    s = site({"/": links(*bodies)} | {n: answer(b, kind="a/b") for n, b in bodies.items()})
+    crawler, room, kept = spider(s.url, thread_count=10), threading.Semaphore(2), []
+
+    @crawler.on_page
+    def work(page):
+        assert room.acquire(blocking=False)
+        time.sleep(0.02)
+        kept.append(page)
+        room.release()
+
+    assert crawler.run().status == 0
+    assert {page.body for page in kept} == set(output.bodies()) > set(bodies.values())
+
+
+def test_a_plugin_can_answer_a_request_itself(site, spider, output):
+    class Canned:
+        def send(self, request):
+            headers = HTTPHeaderDict({"Content-Type": "text/html"})
+            return Response(request.url, 200, headers, iter([b"canned"]))
+
+    s = site({})
+    crawler = spider(s.url)
+    crawler.on_request(lambda request: setattr(request, "fetcher", Canned()))
+    crawler.run()
+    assert (output.bodies(), s.asked) == ([b"canned"], [])
 
 
 def test_a_plugin_can_skip_a_request_or_reject_a_page(web, spider, output):

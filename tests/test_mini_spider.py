@@ -224,3 +224,30 @@ def test_a_plugins_error_shows_no_secret(site, spider, output):
 def test_a_bad_redis_url_is_a_conf_error():
     with pytest.raises(ConfigError, match="rediss://"):
         Spider("a.test", url_table="redis://127.0.0.1/0?ssl_ca_certs=ca.pem")
+
+
+def test_finish_hooks_reach_the_report_and_a_failing_one_is_no_disk_fault(site, spider, output):
+    crawler = spider(site({"/": "x"}).url)
+    crawler.on_finish(lambda _: open("no/such/file"))  # noqa: SIM115
+    crawler.on_finish(lambda summary: summary.remarks.append("kettle"))
+    summary = crawler.run()
+    assert (summary.status, summary.errors[0][:43]) == (
+        1,
+        "on_finish: plug-in error: FileNotFoundError",
+    )
+    assert "kettle" in (output.path / "report.html").read_text("utf-8")
+
+
+def test_a_program_without_a_log_file_is_told_of_its_hooks_exception():
+    code = """from mini_spider import Spider
+spider = Spider("./examples/site", max_depth=0)
+spider.on_page(lambda page: 1 / 0)
+spider.run()"""
+    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert (done.stdout, done.stderr.count("Traceback")) == ("", 1)
+    assert "Failed on http://site.localhost/: plug-in error: ZeroDivisionError" in done.stderr
+
+
+def test_a_folder_is_read_without_a_socket(crawl, monkeypatch):
+    monkeypatch.delattr("socket.socket")
+    assert crawl(ROOT / "examples/site").saved == 12

@@ -13,9 +13,11 @@ from hypothesis import strategies as st
 import url_table
 from config_load import load_config
 from loopback import answer, links, moved, raw, sequence, stall, text, tree
-from mini_spider import CrawlError, Outcome, Result
+from mini_spider import CrawlError, Outcome, Result, Summary
+from spider_base.config.settings import Policy
 from spider_base.frontier import local
 from spider_base.frontier.scope import Scope
+from spider_base.output.results import Results
 from spider_base.output.state import CrawlState
 from spider_base.values import Attempt, Links
 
@@ -68,8 +70,10 @@ def test_any_order_of_answers_gives_the_shortest_paths(where, graph, max_depth, 
     state, turns, flying, fetched = CrawlState(None, "snapshot"), queue.SimpleQueue(), [], Counter()
     table = url_table.UrlTable(
         config,
-        Scope(config, config.seeds.urls),
+        Policy(),
+        Scope(config, Policy()),
         state,
+        results := Results(state, Summary()),
         flush_stores=list,
         start=turns.put,
         report=id,
@@ -87,7 +91,7 @@ def test_any_order_of_answers_gives_the_shortest_paths(where, graph, max_depth, 
         table.finish(task, Attempt(Result(task, Outcome.OK, packed_links=found.pack()), found, 0))
     table.collect()
     table.close()
-    depths = {int(r.url.rpartition("/")[2]): r.depth for r in state.results("tier = 0")}
+    depths = {int(r.url.rpartition("/")[2]): r.depth for r in results.where(Outcome.OK)}
     assert depths == shortest_depths(graph, max_depth)
     assert fetched == Counter(depths.keys())
 

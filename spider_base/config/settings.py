@@ -18,6 +18,7 @@ from spider_base.errors import ConfigError
 from spider_base.urls import without_password
 
 Sections = Mapping[str, Mapping[str, str]]
+_PASSWORD = re.compile(r"(?i)(?<!by)(?<!com)pass(word|wd|phrase|code|key|(?![a-z]))")
 # A job is a set of defaults, and the plug-in of the same name.
 JOBS = {
     "snapshot": {},
@@ -30,6 +31,18 @@ JOBS = {
         "host_threads": "2",
     },
 }
+
+
+@dataclass(frozen=True)
+class Policy:
+    """How the engine behaves where jobs differ. Plug-ins set it; users do not."""
+
+    resume: bool = True  # An unfinished crawl is taken up again.
+    cookies: bool = True  # Cookies are kept and sent.
+    extra_depth: int = 0  # Levels beyond max_depth that are asked for, but lead nowhere.
+    unsaved_assets: bool = True  # Assets that target_url keeps from the stores are asked for.
+    unused_bodies: bool = True  # Bodies that no store or `on_page` hook gets are downloaded.
+    max_repeats: int = 20  # How often hooks may ask for one URL again.
 
 
 class Setting(NamedTuple):
@@ -152,8 +165,12 @@ class Config:
 
     def secrets(self) -> frozenset[str]:
         """Values that a server might echo, and that must not be stored even so."""
-        pairs = (pair for keys in self.sections.values() for pair in keys.items())
-        values = [text for key, text in pairs if self._is_secret(key)]
+        values = [
+            text
+            for title, keys in self.sections.items()
+            for key, text in keys.items()
+            if self._is_secret(title, key)
+        ]
         values += [each.partition(":")[2] for each in self.seeds.passwords.values()]
         return frozenset(value.split()[-1] for value in values if len(value.strip()) >= 4)
 
@@ -168,15 +185,17 @@ class Config:
         values["user_agent"] = self.user_agent.replace(VERSION, "")
         for title, keys in sorted(self.sections.items()):
             values[title] = {
-                key: None if title == "login" or self._is_secret(key) else text
+                key: None if title == "login" or self._is_secret(title, key) else text
                 for key, text in keys.items()
             }
         return hashlib.sha256(
             "\n".join([repr(values), *sorted(self.seeds.urls)]).encode()
         ).hexdigest()
 
-    def _is_secret(self, key: str) -> bool:
-        return key.lower() in self.secret_headers or "pass" in key.lower()
+    def _is_secret(self, title: str, key: str) -> bool:
+        if title.startswith(("headers", "variant")):
+            return key.lower() in self.secret_headers
+        return title != "extract" and bool(_PASSWORD.search(key))
 
 
 SETTINGS: dict[str, Setting] = {f.name: f.metadata["setting"] for f in fields(Config) if f.metadata}

@@ -1,1 +1,1 @@
-"""From a request to a body: the Fetcher interface, HTTP, folders and downloads."""
+"""From a request to a body: the Fetchers for HTTP and folders, and downloads."""

@@ -4,80 +4,87 @@ The stock adapter parses each URL five times, reads the proxy variables for each
 the CA bundle for each connection and keeps ten hosts. Here all of that is done once.
 """
 
+import http.client
 import os
 import socket
 import ssl
 import threading
+import time
 import weakref
 from collections import OrderedDict
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from functools import cache, lru_cache, partial
+from typing import Any
 from urllib.request import getproxies
 
 from requests import PreparedRequest, Response
 from requests.adapters import HTTPAdapter
-from requests.utils import (
-    DEFAULT_CA_BUNDLE_PATH,
-    prepend_scheme_if_needed,
-    should_bypass_proxies,
-)
-from urllib3.util import create_urllib3_context
+from requests.utils import DEFAULT_CA_BUNDLE_PATH, prepend_scheme_if_needed, should_bypass_proxies
+from urllib3.connection import HTTPConnection, HTTPSConnection, ProxyConfig
+from urllib3.util import create_urllib3_context, parse_url
 
 from spider_base.errors import PageError
 from spider_base.fetch.guard import Guard, look_up
-from spider_base.fetch.wire import Pool, SecurePool
-from spider_base.urls import host_of, netloc_of, origin_of
+from spider_base.fetch.wire import Answer, request_bytes
+from spider_base.reasons import Reason
+from spider_base.text import describe
+from spider_base.urls import host_of, netloc_of, origin_of, target_of
 
 MAX_IDLE_CONNECTIONS = 256
+_PORTS = {"http": 80, "https": 443}
 
 
-class Route(NamedTuple):
-    pool: Any
-    prefix: str  # What goes before the path in the request line.
+class _Connection(HTTPConnection):
+    """urllib3 does TLS and tunnels, on a socket that the address guard has passed."""
+
+    open_socket: Callable[[], socket.socket]
+
+    def _new_conn(self) -> socket.socket:  # The one private name of urllib3 that is used.
+        return self.open_socket()
+
+
+class _SecureConnection(_Connection, HTTPSConnection):
+    pass
 
 
 class _Idle:
     """Kept-alive connections, limited over all hosts together so that files never run out."""
 
     def __init__(self) -> None:
-        self._pools: OrderedDict[Pool, list[Any]] = OrderedDict()
+        self._origins: OrderedDict[str, list[_Connection]] = OrderedDict()
         self._count = 0
         self._lock = threading.Lock()
 
-    def put(self, pool: Pool, connection: Any) -> None:
+    def put(self, origin: str, connection: _Connection) -> None:
         with self._lock:
-            self._pools.setdefault(pool, []).append(connection)
-            self._pools.move_to_end(pool)
+            self._origins.setdefault(origin, []).append(connection)
+            self._origins.move_to_end(origin)
             self._count += 1
-            full = self._count > MAX_IDLE_CONNECTIONS
-            oldest = self._pop(next(iter(self._pools))) if full else None
-        if oldest:
-            oldest.close()
+            if self._count > MAX_IDLE_CONNECTIONS:
+                self._pop(next(iter(self._origins))).close()
 
-    def take(self, pool: Pool) -> Any:
+    def take(self, origin: str) -> _Connection | None:
         with self._lock:
-            connection = self._pop(pool) if pool in self._pools else None
+            connection = self._pop(origin) if origin in self._origins else None
         # Anything to read now is a goodbye, or bytes that would pass for the next answer.
-        return connection if connection and connection.is_connected else _closed(connection)
+        if connection and not connection.is_connected:
+            connection.close()
+            return None
+        return connection
 
-    def drop(self, pool: Pool | None = None) -> None:
+    def drop(self, origin: str | None = None) -> None:
         with self._lock:
-            for each in [pool] if pool else list(self._pools):
-                while each in self._pools:
+            for each in [origin] if origin else list(self._origins):
+                while each in self._origins:
                     self._pop(each).close()
 
-    def _pop(self, pool: Pool) -> Any:
+    def _pop(self, origin: str) -> _Connection:
         self._count -= 1
-        connections = self._pools[pool]
+        connections = self._origins[origin]
         if len(connections) == 1:
-            del self._pools[pool]
+            del self._origins[origin]
         return connections.pop()
-
-
-def _closed(connection: Any) -> None:
-    if connection:
-        connection.close()
 
 
 @cache
@@ -86,63 +93,109 @@ def _tls_context(bundle: str) -> ssl.SSLContext:
     try:
         context.load_verify_locations(**{"capath" if os.path.isdir(bundle) else "cafile": bundle})
     except OSError:
-        raise PageError(f"cannot read the CA certificates in {bundle}") from None
+        raise PageError(Reason.BAD_AUTHORITIES + bundle) from None
     return context
+
+
+class _Route:
+    """The way to one origin. It stands where requests expects a pool of urllib3."""
+
+    def __init__(self, adapter: "Adapter", origin: str, proxy: str | None) -> None:
+        self._adapter, self._origin = adapter, origin
+        self._scheme, self._host = origin.partition(":")[0], host_of(origin)
+        self._port = int(netloc_of(origin)[len(self._host) + 1 :] or _PORTS[self._scheme])
+        self._proxy = parse_url(proxy) if proxy else None
+        self._proxy_headers = adapter.proxy_headers(proxy) if proxy else {}
+        self.forwards = bool(proxy) and self._scheme == "http"
+
+    def urlopen(
+        self, method: str, url: str, body: bytes | None, headers: Mapping[str, str], **_: Any
+    ) -> Answer:
+        idle = self._adapter.idle
+        headers = {**headers, **self._proxy_headers} if self.forwards else headers
+        data = request_bytes(method, url, headers, body)
+        if kept := idle.take(self._origin):
+            try:
+                return self._ask(kept, method, data)
+            except (ConnectionError, ssl.SSLEOFError):  # It was closed as it was used again.
+                if method != "GET":
+                    raise
+                idle.drop(self._origin)  # Its fellows are as old.
+        return self._ask(self._connect(), method, data)
+
+    def _ask(self, connection: _Connection, method: str, data: bytes) -> Answer:
+        keep = partial(self._adapter.idle.put, self._origin, connection)
+        sock: Any = connection.sock
+        try:
+            if self._adapter.aborted.is_set():
+                raise PageError(Reason.CUT_OFF)
+            sock.sendall(data)
+            return Answer(sock, method, time.monotonic(), keep, connection.close)
+        except BaseException:
+            connection.close()
+            raise
+
+    def _connect(self) -> _Connection:
+        adapter, proxy = self._adapter, self._proxy
+        scheme, host, port = self._scheme, self._host, self._port
+        if proxy:
+            scheme, host = proxy.scheme or "", proxy.host or ""
+            port = proxy.port or _PORTS[scheme]
+        host = host.strip("[]")
+        options: dict[str, Any] = {"timeout": adapter.timeout}
+        if secure := "https" in (scheme, self._scheme):
+            options["ssl_context"] = tls = adapter.tls_context()
+            if proxy and not self.forwards:
+                options |= {"proxy": proxy, "proxy_config": ProxyConfig(tls, False, None, None)}
+        connection = (_SecureConnection if secure else _Connection)(host, port, **options)
+        connection.open_socket = partial(adapter.open_socket, host, port, is_proxy=bool(proxy))
+        if "proxy" in options:
+            connection.set_tunnel(self._host, self._port, self._proxy_headers, scheme)
+        adapter.watch(connection)
+        try:
+            connection.connect()
+        except (OSError, http.client.HTTPException) as error:
+            connection.close()
+            if proxy and not isinstance(error, ssl.SSLError | TimeoutError):
+                raise PageError(Reason.PROXY_FAILED + describe(error)) from None
+            raise
+        return connection
 
 
 class Adapter(HTTPAdapter):
     def __init__(self, guard: Guard, timeout: float) -> None:
-        super().__init__(pool_connections=1024, pool_maxsize=1)
+        super().__init__()
         self.timeout = timeout
         self.idle = _Idle()
-        self.local_ports: dict[str, int] = {}  # Hosts that are served from a folder.
-        self.aborted = False
-        self.route = lru_cache(maxsize=1024)(self._route)
+        self.aborted = threading.Event()
+        self._route = lru_cache(maxsize=1024)(self._find_route)
         self._guard = guard
         self._proxies = getproxies()
-        self._connections: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._connections: weakref.WeakSet[_Connection] = weakref.WeakSet()
         self._lock = threading.Lock()
 
     def _proxy_for(self, origin: str) -> str | None:
         proxy = self._proxies.get(origin.partition(":")[0]) or self._proxies.get("all")
-        if not proxy or netloc_of(origin) in self.local_ports:
-            return None
-        return (
-            None if should_bypass_proxies(origin, None) else prepend_scheme_if_needed(proxy, "http")
-        )
+        return None if not proxy or should_bypass_proxies(origin, None) else proxy
 
-    def _route(self, origin: str) -> Route:
-        scheme, host, proxy = origin.partition(":")[0], host_of(origin), self._proxy_for(origin)
-        port = netloc_of(origin)[len(host) + 1 :]
-        with self._lock:
-            tls = None
-            if scheme == "https" or (proxy or "").startswith("https"):
-                named = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
-                tls = _tls_context(named or DEFAULT_CA_BUNDLE_PATH)
-            manager = self.poolmanager
-            if proxy:
-                if not proxy.startswith(("http://", "https://")):
-                    raise PageError("the proxy in the environment is not an http or https proxy")
-                self._guard.check_name(host)
-                secure = {"proxy_ssl_context": tls} if proxy.startswith("https") else {}
-                manager = self.proxy_manager_for(proxy, **secure)
-            manager.pool_classes_by_scheme = {"http": Pool, "https": SecurePool}
-            options = {"ssl_context": tls} if scheme == "https" else {}
-            pool = manager.connection_from_host(host, int(port) if port else None, scheme, options)
-            pool.conn_kw["adapter"] = self
-        return Route(pool, origin if proxy and scheme == "http" else "")
+    def _find_route(self, origin: str) -> _Route:
+        if not (proxy := self._proxy_for(origin)):
+            return _Route(self, origin, None)
+        self._guard.check_name(host_of(origin))
+        with suppress(ValueError):  # Its message would quote the proxy's password.
+            if (proxy := prepend_scheme_if_needed(proxy, "http")).startswith(("http:", "https:")):
+                return _Route(self, origin, proxy)
+        raise PageError(Reason.BAD_PROXY)
 
-    def connect(self, connection: Any, host: str, port: int, *, is_proxy: bool) -> socket.socket:
-        host = host.strip("[]")
-        if host in self.local_ports and not is_proxy:
-            addresses = look_up("127.0.0.1", self.local_ports[host])
-        elif is_proxy:
-            addresses = look_up(host, port)
-        else:
-            addresses = self._guard.addresses(host, port, self._is_direct)
-        with self._lock:
-            self._connections.add(connection)
-        for family, kind, protocol, _, address in addresses:
+    def tls_context(self) -> ssl.SSLContext:
+        named = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
+        with self._lock:  # Loading takes 20 ms, so only one thread does it.
+            return _tls_context(named or DEFAULT_CA_BUNDLE_PATH)
+
+    def open_socket(self, host: str, port: int, *, is_proxy: bool) -> socket.socket:
+        guard = self._guard
+        found = look_up(host, port) if is_proxy else guard.addresses(host, port, self._is_direct)
+        for family, kind, protocol, _, address in found:
             sock = None
             try:
                 sock = socket.socket(family, kind, protocol)
@@ -150,40 +203,45 @@ class Adapter(HTTPAdapter):
                 sock.settimeout(self.timeout)
                 sock.connect(address)
             except OSError as error:
-                _closed(sock)
+                if sock:
+                    sock.close()
                 cause = (error.strerror or "timed out").lower()
             else:
                 return sock
-        whom = " to the proxy" if is_proxy else ""
-        raise PageError(f"cannot connect{whom}: {cause}", retryable=True, no_response=True)
+        raise PageError((Reason.NO_PROXY if is_proxy else Reason.NO_CONNECTION) + cause)
 
     def _is_direct(self, host: str) -> bool:
-        return not any(self._proxy_for(f"{scheme}://{host}") for scheme in ("http", "https"))
+        return not any(self._proxy_for(f"{scheme}://{host}") for scheme in _PORTS)
+
+    def watch(self, connection: _Connection) -> None:
+        with self._lock:
+            self._connections.add(connection)
 
     def abort(self) -> None:
         """End every request in flight."""
-        self.aborted = True
+        self.aborted.set()
         self.idle.drop()
         with self._lock:
-            sockets = [connection.sock for connection in self._connections]
+            sockets: list[Any] = [connection.sock for connection in self._connections]
         for sock in sockets:
             with suppress(OSError, TypeError):
                 # The plain socket's method: TLS's own would change state under the reading thread.
                 socket.socket.shutdown(getattr(sock, "socket", sock), socket.SHUT_RDWR)
 
+    # The methods that requests documents for subclasses.
+
     def get_connection_with_tls_context(self, request: PreparedRequest, *_: Any, **__: Any) -> Any:
-        return self.route(origin_of(request.url or "")).pool
+        return self._route(origin_of(request.url or ""))
 
     def cert_verify(self, *_: Any, **__: Any) -> None:
         """The shared TLS context verifies certificates and names."""
 
     def request_url(self, request: PreparedRequest, *_: Any, **__: Any) -> str:
-        """Only enough for urllib3 to tell forwarding from tunnelling. See wire.TARGET."""
-        return "http://proxied/" if self.route(origin_of(request.url or "")).prefix else "/"
+        origin, target = origin_of(request.url or ""), target_of(request.url or "")
+        return origin + target if self._route(origin).forwards else target
 
     def build_response(self, req: PreparedRequest, resp: Any) -> Response:
-        """A bare response: the full one copies the headers and builds a cookie jar."""
-        response = Response.__new__(Response)
-        response.request, response.raw = req, resp
-        response.status_code, response.headers = resp.status, resp.headers
+        """Only `raw` is read. The stock method copies the headers and fills a cookie jar."""
+        response = Response()
+        response.request, response.raw, response.status_code = req, resp, resp.status
         return response

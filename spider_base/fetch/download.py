@@ -1,27 +1,29 @@
-"""A response's body -> a page, in bounded memory. A body that is not whole is never kept."""
+"""A response's body -> a page. A body that is not whole is never kept.
+
+Memory is bounded at any thread count. A body beyond its thread's share goes to a file as it
+arrives, so no download waits for another. It is read back when there is room to work on it.
+"""
 
 import hashlib
+import threading
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 
+from spider_base.config.settings import Config
 from spider_base.errors import PageError
-from spider_base.fetch.client import Response
-from spider_base.markup.formats import MAX_MARKUP_SIZE, Format
+from spider_base.markup.formats import MAX_MARKUP_SIZE, SNIFFED, Format, identify
+from spider_base.messages import Response
 from spider_base.output.folder import Folder
-from spider_base.page import Page
+from spider_base.page import LARGE_BODY, Page
+from spider_base.reasons import Reason
 from spider_base.values import Outcome
 
-LARGE_BODY = 8 * 1024 * 1024  # Beyond this, a body without links is kept in a file.
+ROOM = 64 * 1024 * 1024  # For bodies that arrive, and as much again for those being worked on.
+_MARKUP_WEIGHT = 4  # Its text and links take room too.
 _MAX_ERROR_SIZE = 64 * 1024
-
-
-def refuse_streams(response: Response) -> None:
-    headers = response.headers
-    endless = ("text/event-stream", "multipart/x-mixed-replace")
-    if headers.get("content-type", "").startswith(endless) or "icy-name" in headers:
-        raise PageError("a live stream, which has no end", Outcome.SKIPPED)
+_ENDLESS = "text/event-stream", "multipart/x-mixed-replace"
 
 
 def error_body(response: Response) -> bytes:
@@ -29,36 +31,88 @@ def error_body(response: Response) -> bytes:
     length = response.length
     if response.status >= 400 if length is None else length <= _MAX_ERROR_SIZE:
         with suppress(PageError):
-            return response.start(_MAX_ERROR_SIZE)
+            return response.peek(_MAX_ERROR_SIZE)
     return b""
 
 
-def download(
-    page: Page, chunks: Iterator[bytes], length: int | None, most: int, folder: Folder
-) -> None:
-    """Fill in the page's content, size and digest."""
-    limit, why = most, "larger than max_file_size"
-    if page.format is not Format.OTHER and most > MAX_MARKUP_SIZE:
-        limit, why = MAX_MARKUP_SIZE, "HTML, CSS or a sitemap larger than 64 MB"
-    digest, size = hashlib.sha256(), 0
+class Downloads:
+    def __init__(self, config: Config, folder: Folder) -> None:
+        self.share = min(ROOM // config.thread_count, LARGE_BODY)
+        self._max_size, self._folder = config.max_file_size, folder
+        self._free, self._changed = ROOM, threading.Condition()
 
-    def measured() -> Iterator[bytes]:
-        nonlocal size
-        for chunk in chunks:
+    def read(self, page: Page, response: Response) -> None:
+        """Fill in the page's type and, if its request wants it, its content, size and digest."""
+        wanted, declared = page.request.read, page.content_type
+        page.media_type, page.format = identify(page.task, declared, b"")
+        is_media = declared.startswith(("image/", "video/", "audio/"))
+        unwanted = wanted == "markup" and is_media and page.format is Format.OTHER
+        if wanted == "none" or unwanted or page.status == 204:
+            return
+        if declared.startswith(_ENDLESS) or "icy-name" in page.headers:
+            raise PageError(Reason.LIVE_STREAM, Outcome.SKIPPED)
+        page.media_type, page.format = identify(page.task, declared, response.peek(SNIFFED))
+        if wanted == "all" or page.format is not Format.OTHER:
+            self._keep(page, self._limited(page, response))
+
+    def _limited(self, page: Page, response: Response) -> Iterator[bytes]:
+        limit, reason, size = self._max_size, Reason.TOO_LARGE, 0
+        if page.format is not Format.OTHER and limit > MAX_MARKUP_SIZE:
+            limit, reason = MAX_MARKUP_SIZE, Reason.MARKUP_TOO_LARGE
+        for chunk in response.chunks:
             size += len(chunk)
-            if max(size, length or 0) > limit:
-                raise PageError(why, Outcome.SKIPPED)
-            digest.update(chunk)
+            if max(size, response.length or 0) > limit:
+                raise PageError(reason, Outcome.SKIPPED)
             yield chunk
 
-    held, rest = [], measured()
-    for chunk in rest:
-        held.append(chunk)
-        if size > LARGE_BODY and page.format is Format.OTHER:
-            page.content = Path(folder.scratch())
-            with page.content.open("wb") as file:
-                file.writelines(chain(held, rest))
-            break
-    else:
-        page.content = b"".join(held)
-    page.size, page.sha256 = size, digest.hexdigest()
+    def _keep(self, page: Page, chunks: Iterator[bytes]) -> None:
+        held, size, digest = [], 0, hashlib.sha256()
+        for chunk in chunks:
+            held.append(chunk)
+            if (size := size + len(chunk)) > self.share:
+                page.content = Path(self._folder.scratch())
+                with self._folder.writing(), page.content.open("wb") as file:
+                    for piece in chain(_drained(held), chunks):
+                        digest.update(piece)
+                        file.write(piece)
+                    size = file.tell()
+                break
+        else:
+            page.content = b"".join(held)
+            digest.update(page.content)
+        page.size, page.sha256 = size, digest.hexdigest()
+
+    @contextmanager
+    def in_hand(self, page: Page) -> Iterator[None]:
+        """Wait for room to work on the page. One that needs all of it is worked on alone."""
+        size, is_markup = page.size or 0, page.format is not Format.OTHER
+        weight = min(size * _MARKUP_WEIGHT, ROOM) if is_markup else min(size, LARGE_BODY)
+        weight = weight if weight > self.share // 4 else 0  # Small pages never wait.
+        if weight:
+            with self._changed:
+                self._changed.wait_for(lambda: self._free >= weight)
+                self._free -= weight
+        try:
+            if isinstance(spare := page.content, Path) and (is_markup or size <= LARGE_BODY):
+                page.content = spare.read_bytes()
+                if not page.not_modified:
+                    spare.unlink()
+            yield
+        finally:
+            if weight:
+                with self._changed:
+                    self._free += weight
+                    self._changed.notify_all()
+
+    def release(self, page: Page) -> None:
+        """The task is over, so a body that waited in a spare file is the saved one or none."""
+        page.forget()
+        if isinstance(page.content, Path) and not page.not_modified:
+            page.content.unlink(missing_ok=True)
+            page.content = self._folder.path / page.path if page.path else page.content
+
+
+def _drained(chunks: list[bytes]) -> Iterator[bytes]:
+    chunks.reverse()
+    while chunks:
+        yield chunks.pop()

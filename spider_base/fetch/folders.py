@@ -1,74 +1,68 @@
-"""Serves a folder seed on loopback, as a static host would. Nothing outside it is served."""
+"""The Fetcher for a folder seed. It reads files as a static host would, and none outside it."""
 
 import html
-import io
+import mimetypes
 import os
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
+from email.utils import formatdate
 from functools import partial
-from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
-from socketserver import ThreadingTCPServer
-from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote_to_bytes
+
+from urllib3 import HTTPHeaderDict
+
+from spider_base.messages import CHUNK, Request, Response
+from spider_base.urls import target_of
 
 
-class _Handler(SimpleHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
+class FolderFetcher:
+    def __init__(self, root: Path) -> None:
+        self._root = root
 
-    def send_head(self) -> Any:
-        # Last-Modified counts in seconds, and a site can be rebuilt twice in one.
-        del self.headers["If-Modified-Since"]
-        try:
-            path = Path(self.translate_path(self.path))
-            candidates = (path, path / "index.html", path / "index.htm")
-            inside = all(each.resolve().is_relative_to(self.directory) for each in candidates)
-        except (OSError, ValueError, RuntimeError):
-            inside = False
-        if inside:
-            return super().send_head()
-        self.send_error(404)
-        return None
+    def send(self, request: Request) -> Response:
+        with suppress(OSError, ValueError, RuntimeError):  # Unreadable, or no file's name.
+            if response := self._find(request.url):
+                return response
+        return _made_up(request.url, 404)
 
-    def list_directory(self, path: Any) -> io.BytesIO:
-        """A folder without an index lists its files, but not hidden ones such as .env or .git."""
-        entries = sorted(each for each in Path(path).iterdir() if not each.name.startswith("."))
-        hrefs = (quote(os.fsencode(each.name)) + "/" * each.is_dir() for each in entries)
-        body = "".join(f'<p><a href="{h}">{html.escape(unquote(h))}</a>\n' for h in hrefs).encode()
-        self.send_response(200)
-        self.send_header("Content-Type", "text/html; charset=utf-8")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        return io.BytesIO(body)
-
-    def translate_path(self, path: str) -> str:
-        """/about is about.html, as on most static hosts."""
-        name = super().translate_path(path)
-        return (
-            name + ".html" if not Path(name).exists() and Path(name + ".html").is_file() else name
-        )
-
-    def log_message(self, *_: Any) -> None:
-        pass
+    def _find(self, url: str) -> Response | None:
+        name, mark, query = target_of(url).partition("?")
+        path = self._root / os.fsdecode(unquote_to_bytes(name)).lstrip("/")
+        if name.endswith("/"):
+            files = [path / "index.html", path / "index.htm"]
+        elif path.is_dir():
+            return _made_up(url, 301, Location=f"/{name.lstrip('/')}/{mark}{query}")
+        else:
+            files = [path, Path(f"{path}.html")]
+        file = next((each for each in files if each.is_file()), None)
+        if not (file or path).resolve().is_relative_to(self._root):
+            return None
+        return _file(url, file) if file else _made_up(url, 200, _listing(path))
 
 
-class _Server(ThreadingTCPServer):
-    daemon_threads = True
-    block_on_close = False
-    request_queue_size = 512
+def _file(url: str, path: Path) -> Response:
+    media_type, coding = mimetypes.guess_type(path.name)
+    media_type = "application/gzip" if coding == "gzip" else None if coding else media_type
+    facts, file = path.stat(), path.open("rb", buffering=0)
+    headers = HTTPHeaderDict(
+        {
+            "Content-Type": media_type or "application/octet-stream",
+            "Content-Length": str(facts.st_size),
+            "Last-Modified": formatdate(facts.st_mtime, usegmt=True),
+        }
+    )
+    chunks = iter(partial(file.read, min(facts.st_size + 1, CHUNK)), b"")
+    return Response(url, 200, headers, chunks, facts.st_size, file.close)
 
-    def handle_error(self, *_: Any) -> None:
-        """The crawl hangs up on bodies that it does not need."""
+
+def _listing(folder: Path) -> bytes:
+    """A folder without an index lists its files, but not hidden ones such as .env or .git."""
+    entries = sorted(each for each in folder.iterdir() if not each.name.startswith("."))
+    names = (each.name + "/" * each.is_dir() for each in entries)
+    lines = (f'<p><a href="{quote(os.fsencode(name))}">{html.escape(name)}</a>\n' for name in names)
+    return "".join(lines).encode(errors="replace")
 
 
-@contextmanager
-def serve(folder: Path) -> Iterator[int]:
-    """Gives the port."""
-    with _Server(("127.0.0.1", 0), partial(_Handler, directory=str(folder))) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        try:
-            yield server.server_address[1]
-        finally:
-            server.shutdown()
+def _made_up(url: str, status: int, body: bytes = b"", **more: str) -> Response:
+    headers = HTTPHeaderDict({"Content-Type": "text/html; charset=utf-8"} | more)
+    return Response(url, status, headers, iter([body]), len(body))

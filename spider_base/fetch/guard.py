@@ -11,6 +11,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Any
 
 from spider_base.errors import PageError
+from spider_base.reasons import Reason
 from spider_base.values import Outcome
 
 _NAT64 = ip_network("64:ff9b::/96")
@@ -38,10 +39,8 @@ def look_up(host: str, port: int) -> list[Address]:
     try:
         return list(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
     except (socket.gaierror, UnicodeError) as error:
-        retryable = getattr(error, "errno", None) == socket.EAI_AGAIN
-        raise PageError(
-            "host name not found (DNS)", retryable=retryable, no_response=True
-        ) from None
+        again = getattr(error, "errno", None) == socket.EAI_AGAIN
+        raise PageError(Reason.NO_NAME_SERVER if again else Reason.NO_SUCH_HOST) from None
 
 
 class Guard:
@@ -49,7 +48,7 @@ class Guard:
         self._lifted: set[str | None] = {None}
         self._unresolved: dict[str, None] = {}
         self._lock = threading.Lock()
-        for host in seed_hosts:
+        for host in dict.fromkeys(seed_hosts):
             if kind := kind_of(host):
                 self._lifted.add(kind)
             else:
@@ -63,12 +62,11 @@ class Guard:
     def addresses(self, host: str, port: int, direct: Callable[[str], bool]) -> list[Address]:
         """Those of the host's addresses that may be connected to."""
         found = look_up(host, port)
-        with self._lock:
-            self._lift_for(host, found)
-            if not self._allowed(found):  # A resumed crawl may not have met its seeds yet.
-                for seed in filter(direct, list(self._unresolved)[:_MOST_SEEDS_LOOKED_UP]):
-                    with suppress(PageError):
-                        self._lift_for(seed, look_up(seed, port))
+        self._lift_for(host, found)
+        if not self._allowed(found):  # A resumed crawl may not have met its seeds yet.
+            for seed in filter(direct, list(self._unresolved)[:_MOST_SEEDS_LOOKED_UP]):
+                with suppress(PageError):
+                    self._lift_for(seed, look_up(seed, port))
         if allowed := self._allowed(found):
             return allowed
         raise _refused(kind_of(found[0][4][0]))
@@ -78,11 +76,13 @@ class Guard:
 
     def _lift_for(self, host: str, found: list[Address]) -> None:
         """Only a seed's first answer counts, so a public name cannot turn private later."""
-        if self._unresolved.pop(host, True) is None:
-            kinds = {kind_of(address[4][0]) for address in found}
-            if None not in kinds:
-                self._lifted |= kinds
+        kinds = {kind_of(address[4][0]) for address in found}
+        with self._lock:
+            if host in self._unresolved:
+                self._lifted |= set() if None in kinds else kinds
+                del self._unresolved[host]
 
 
 def _refused(kind: str | None) -> PageError:
-    return PageError(f"a {kind} address, and no seed is on one", Outcome.SKIPPED)
+    reasons = {"loopback": Reason.GUARDED_LOOPBACK, "link-local": Reason.GUARDED_LINK_LOCAL}
+    return PageError(reasons.get(kind or "", Reason.GUARDED_PRIVATE), Outcome.SKIPPED)

@@ -10,9 +10,10 @@ from collections.abc import Callable, Collection
 from spider_base.errors import CrawlError
 from spider_base.frontier.rows import Limits, Opening, Release
 from spider_base.frontier.schedule import NOTHING, Entry, Key, Schedule
+from spider_base.output.results import Results
 from spider_base.output.state import CrawlState, Row
 from spider_base.urls import host_of
-from spider_base.values import Links, Outcome, Progress, Task, Tier, Turn
+from spider_base.values import Assignment, Links, Mode, Outcome, Progress, Task, Tier
 
 BATCH = 40  # Results in one commit.
 MAX_ENTRIES = 100_000  # Rows in memory.
@@ -24,12 +25,14 @@ class LocalFrontier:
     def __init__(
         self,
         state: CrawlState,
+        results: Results,
         lock: threading.Lock,
         flush_stores: Callable[[], None],
         limits: Limits,
     ) -> None:
         self.moves: list[tuple[str, str]] = []
         self._state, self._lock, self._flush_stores = state, lock, flush_stores
+        self._results = results
         self._schedule = Schedule(limits, self._read_waiting)
         self._entries: dict[str, Entry] = {}
         self._partial = False  # The state has rows that `_entries` lacks.
@@ -45,7 +48,7 @@ class LocalFrontier:
         if not (resume and state.note("unfinished") == digest):
             notes = {"unfinished": digest, "run_time": run_time, "moves": 0, "counts": [0, 0]}
             refreshes = state.begin(notes | {"seeded": False})
-            return Opening("refresh" if refreshes else "start", run_time, needs_seeds=True)
+            return Opening(Mode.REFRESH if refreshes else Mode.START, run_time, needs_seeds=True)
         self._partial, self._number = True, state.last_number()
         while len(self.moves) < state.note("moves"):
             self.moves += map(tuple, state.note(f"moves from {len(self.moves)}"))
@@ -56,16 +59,16 @@ class LocalFrontier:
             host.unread = priority, 0
             self._schedule.line_up(host)
             self._waiting += count
-        return Opening("resume", state.note("run_time"), needs_seeds=not state.note("seeded"))
+        return Opening(Mode.RESUME, state.note("run_time"), needs_seeds=not state.note("seeded"))
 
     def seeded(self) -> None:
         self._state.set_notes({"seeded": True})
 
-    def claim(self, held: Collection[str]) -> Turn | None:
+    def claim(self, held: Collection[str]) -> Assignment | None:
         entry = self._schedule.claim(held)
         if entry is None:
             return None
-        return Turn(entry.task, None, entry.result if entry.task.round else None)
+        return Assignment(entry.task, entry.result if entry.task.round else None)
 
     def update(self, offers: list[Task], release: Release | None = None) -> None:
         if release:
@@ -99,6 +102,7 @@ class LocalFrontier:
                 trail=offer.trail if returns else new.trail,
                 attempt=old.attempt,
                 round=old.round,
+                repeats=old.repeats,
             )
         if new == old and not returns:
             return
@@ -121,7 +125,9 @@ class LocalFrontier:
         entry.result = result or entry.result
         if back:
             priority = min(task.priority, back.priority)
-            entry.task = task._replace(attempt=back.attempt, round=back.round, priority=priority)
+            entry.task = task._replace(
+                attempt=back.attempt, round=back.round, repeats=back.repeats, priority=priority
+            )
             self._schedule.add(host, entry, release.delay)
         elif task.tier < claimed.tier:
             entry.task = task._replace(attempt=0, round=0)
@@ -149,7 +155,7 @@ class LocalFrontier:
         if not self._stale:
             return None
         entry = self._stale[0]
-        result = entry.result or self._state.result(entry.task.url)
+        result = entry.result or self._results.get(entry.task.url)
         return entry.task, result.links if result else Links({}, {})
 
     def refreshed(self, task: Task) -> None:

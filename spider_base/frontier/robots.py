@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from spider_base.errors import PageError
+from spider_base.reasons import Reason
 from spider_base.urls import origin_of, resolve
 from spider_base.values import Attempt, Outcome
 
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from protego import Protego
 
 MAX_ROBOTS_SIZE = 512 * 1024
-DISALLOWED = "disallowed by robots.txt"
 _MAX_REDIRECTS = 5
 _LIFETIME = 24 * 3600
 _DOUBT_AFTER = 5  # Requests in a row without an answer, before robots.txt is asked for again.
@@ -85,7 +85,7 @@ class Robots:
         origin = self._origin(url)
         rules = origin.file.rules
         if rules and not origin.refusal and not rules.can_fetch(url, "us"):
-            return PageError(DISALLOWED, Outcome.SKIPPED)
+            return PageError(Reason.DISALLOWED, Outcome.SKIPPED)
         return origin.refusal
 
     def outage(self, url: str) -> str | None:
@@ -111,13 +111,13 @@ class Robots:
         elif result.status < 500:
             origin.file = file if self._obey else RobotsTxt(sitemaps=file.sitemaps)
         elif self._obey and not origin.answered:
-            origin.refusal = PageError(f"robots.txt answered {result.status}", Outcome.SKIPPED)
+            origin.refusal = PageError(Reason.ROBOTS_FAILED + str(result.status), Outcome.SKIPPED)
         return 0
 
     def observe(self, url: str, attempt: Attempt) -> None:
         """Note whether a request was answered, so that a host that is down costs few of them."""
         origin = self._origin(url)
-        if not attempt.no_response:
+        if not attempt.result.has_no_response:
             origin.silences, origin.answered = 0, True
             return
         origin.silences += 1

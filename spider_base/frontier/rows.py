@@ -6,7 +6,7 @@ The table holds all the policy. A frontier only keeps tasks, merges them and han
 from collections.abc import Collection
 from typing import NamedTuple, Protocol
 
-from spider_base.values import Links, Progress, Result, Task, Turn
+from spider_base.values import Assignment, Links, Mode, Progress, Result, Task
 
 
 class Limits(NamedTuple):
@@ -20,7 +20,7 @@ class Limits(NamedTuple):
 
 
 class Opening(NamedTuple):
-    mode: str  # "start", "resume", "refresh", "join" or "finished"
+    mode: Mode
     run_time: str  # When the crawl began; it names the folder in history/.
     needs_seeds: bool
 
@@ -51,7 +51,7 @@ class Frontier(Protocol):
     def seeded(self) -> None:
         """All seeds are in, so from now on an empty frontier means the end."""
 
-    def claim(self, held: Collection[str]) -> Turn | None:
+    def claim(self, held: Collection[str]) -> Assignment | None:
         """A task that may start now, on a host that is not held."""
 
     def update(self, offers: list[Task], release: Release | None = None) -> None:

@@ -5,16 +5,12 @@ from collections import Counter
 from collections.abc import Iterable
 from urllib.parse import unquote
 
-from spider_base.config.settings import Config
+from spider_base.config.settings import Config, Policy
+from spider_base.reasons import Reason
 from spider_base.urls import MAX_URL_LENGTH, folder_of, host_of, resolve, site_of, target_of
-from spider_base.values import FIRST, Kind, Role, Task, Tier
+from spider_base.values import FIRST, MAX_HOPS, Kind, Role, Task, Tier
 
-MAX_HOPS = 20
 MAX_REPEATS = 4
-OUT_OF_SCOPE = "out of scope"
-TOO_DEEP = "beyond max_depth"
-TOO_MANY_REDIRECTS = "too many redirects"
-TRAP = "trap: the URL keeps growing"
 
 _HOST_SHAPED = re.compile(r"(?i)([\w-]+\.)+[\w-]+")
 _STATIC = re.compile(r"(?i)[^?]*\.(png|gif|jpe?g|svg|webp|ico|css|js|woff2?)(\?|$)")
@@ -46,12 +42,11 @@ def is_trap(url: str) -> bool:
 
 
 class Scope:
-    def __init__(self, config: Config, seeds: Iterable[str]) -> None:
-        self.extra_depth = 0  # Depths beyond max_depth that are asked for, but lead nowhere.
-        self.only_saved_assets = False  # Skip assets that can be neither saved nor parsed.
-        self._config = config
+    def __init__(self, config: Config, policy: Policy, *, saves: bool = True) -> None:
+        self._config, self._last_depth = config, config.max_depth + policy.extra_depth
+        self._only_saved_assets = saves and not policy.unsaved_assets
         self._folders: dict[str, Counter[str]] = {}  # site -> the seeds' folders on it
-        for url in seeds:
+        for url in config.seeds.urls:
             self.add(url)
         self._ignored = _any_of(map(_ignore_pattern, config.ignore_urls))
         # An action's word starts or ends a path segment, a parameter's name or its value.
@@ -90,7 +85,7 @@ class Scope:
     def seed(self, url: str, role: int, priority: float) -> Task:
         task = Task(url, role=role, priority=priority)
         if self._is_ignored(url):
-            return task._replace(tier=Tier.SKIPPED, refusal="ignore_urls")
+            return task._replace(tier=Tier.SKIPPED, refusal=Reason.IGNORED)
         return task
 
     def admit(self, source: Task, kind: str, url: str, score: float = 0) -> Task:
@@ -100,7 +95,7 @@ class Scope:
         tier = self._tier(url, role)
         # A page outside the scope leads to its assets and back inside, but no further out.
         outside = tier == Tier.SKIPPED or (source.tier != Tier.INSIDE != tier and not hops)
-        refusal = OUT_OF_SCOPE if outside else self._refusal(source, kind, url)
+        refusal = Reason.OUT_OF_SCOPE if outside else self._refusal(source, kind, url)
         priority = FIRST if hops else max(-score, FIRST / 2) or depth
         return Task(
             url, Tier.SKIPPED if refusal else tier, depth, hops, role, priority, source.url, refusal
@@ -117,23 +112,21 @@ class Scope:
         config = self._config
         depth, hops = step(source, kind)
         if kind == Kind.DROPPED:
-            return "dropped by a plug-in"
+            return Reason.DROPPED
         if kind == Kind.NOFOLLOW and config.obey_robots:
-            return "nofollow"
+            return Reason.NOFOLLOW
         if self._is_ignored(url):
-            return "ignore_urls"
-        if depth > config.max_depth + self.extra_depth or (
-            source.depth > config.max_depth and kind != Kind.REDIRECT
-        ):
-            return TOO_DEEP
+            return Reason.IGNORED
+        if depth > self._last_depth or (source.depth > config.max_depth and kind != Kind.REDIRECT):
+            return Reason.TOO_DEEP
         if hops > MAX_HOPS:
-            return TOO_MANY_REDIRECTS if kind == Kind.REDIRECT else "assets nested too deeply"
+            return Reason.TOO_MANY_REDIRECTS if kind == Kind.REDIRECT else Reason.NESTED_TOO_DEEPLY
         if is_trap(url):
-            return TRAP
+            return Reason.TRAP
         if self._acts and self._acts.search(target_of(url)) and not _STATIC.match(url):
-            return "action_links"
-        if kind == Kind.ASSET and self.only_saved_assets and not config.saves(url):
-            return "target_url"
+            return Reason.ACTION_LINK
+        if kind == Kind.ASSET and self._only_saved_assets and not config.saves(url):
+            return Reason.NOT_A_TARGET
         return None
 
     def _is_ignored(self, url: str) -> bool:

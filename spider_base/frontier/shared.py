@@ -20,7 +20,7 @@ from spider_base.errors import ConfigError, CrawlError, missing_driver
 from spider_base.frontier.rows import Limits, Opening, Release
 from spider_base.output.state import CrawlState
 from spider_base.urls import host_of, without_password
-from spider_base.values import Links, Outcome, Progress, Result, Task, Turn
+from spider_base.values import Assignment, Links, Mode, Outcome, Progress, Result, Task
 
 try:
     import redis
@@ -133,7 +133,7 @@ class RedisFrontier:
             raise CrawlError("Redis holds this crawl in a newer format; upgrade, or use --fresh")
         self._epoch = rest[0].decode()
         threading.Thread(target=self._renew, daemon=True).start()
-        return Opening(mode.decode(), rest[1].decode(), needs_seeds=not rest[2])
+        return Opening(Mode(mode.decode()), rest[1].decode(), needs_seeds=not rest[2])
 
     def _renew(self) -> None:
         while not self._closed.wait(LEASE / 5):
@@ -143,7 +143,7 @@ class RedisFrontier:
     def seeded(self) -> None:
         self._call("seeded")
 
-    def claim(self, held: Collection[str]) -> Turn | None:
+    def claim(self, held: Collection[str]) -> Assignment | None:
         lease = f"{self._worker}-{next(self._numbers)}"
         wait, *found = self._call("claim", held=list(held), lease=lease, **self._rules)
         self._due_in = (
@@ -156,7 +156,7 @@ class RedisFrontier:
             self._leases[task.url] = lease
             return None
         self._leases[task.url] = lease
-        return Turn(task, None, _unpack(task, found[1]) if found[1] else None)
+        return Assignment(task, _unpack(task, found[1]) if found[1] else None)
 
     def update(self, offers: list[Task], release: Release | None = None) -> None:
         arguments: dict[str, Any] = {"offers": [(host_of(o.url), _plain(o)) for o in offers]}

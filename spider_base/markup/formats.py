@@ -9,6 +9,7 @@ from w3lib.encoding import html_encoding, html_to_unicode
 from spider_base.values import Role, Task
 
 MAX_MARKUP_SIZE = 64 * 1024 * 1024
+SNIFFED = 4096  # The bytes that `identify` wants to see.
 GZIP = b"\x1f\x8b"
 
 
@@ -45,7 +46,7 @@ def identify(task: Task, content_type: str, start: bytes) -> tuple[str, Format]:
         media_type = _sniff(task.url, start[:1024])
     named = task.role & (Role.SEED | Role.SITEMAP)  # Only then can plain text be a sitemap.
     if named or media_type.endswith(("/xml", "gzip")):
-        head = inflate(start, 4096) if start[:2] == GZIP else start[:4096]
+        head = inflate(start, SNIFFED) if start[:2] == GZIP else start[:SNIFFED]
         if _SITEMAP_ROOT.match(head) or (
             named and "html" not in media_type and URL_LIST.match(head)
         ):

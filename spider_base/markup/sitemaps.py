@@ -7,6 +7,7 @@ from lxml import etree
 from spider_base.errors import PageError
 from spider_base.markup.formats import GZIP, MAX_MARKUP_SIZE, URL_LIST, inflate
 from spider_base.markup.scan import Hrefs
+from spider_base.reasons import Reason
 from spider_base.values import Kind, Outcome
 
 _BARE_AMPERSAND = re.compile(rb"(?s)(<!\[CDATA\[.*?(?:]]>|\Z))|&(?!(?:amp|lt|gt|quot|apos|#\w+);)")
@@ -16,7 +17,7 @@ def read_sitemap(body: bytes) -> Hrefs:
     if body[:2] == GZIP:
         body = inflate(body, MAX_MARKUP_SIZE + 1)
         if len(body) > MAX_MARKUP_SIZE:
-            raise PageError("a sitemap larger than 64 MB", Outcome.SKIPPED)
+            raise PageError(Reason.MARKUP_TOO_LARGE, Outcome.SKIPPED)
     if URL_LIST.match(body):
         lines = map(str.strip, body.decode("utf-8-sig", "replace").splitlines())
         return {Kind.LISTED: {line: "" for line in lines if line.startswith("http")}}

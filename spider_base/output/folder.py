@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
+from spider_base.errors import CrawlError
+
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
 _ABANDONED_AFTER = 24 * 3600
 
@@ -21,6 +23,8 @@ class Folder:
         self._root = os.path.join(path, "")
         self._scratch = f"{self._root}.partial-{os.urandom(4).hex()}"
         self._numbers = itertools.count()
+        with self.writing():
+            path.mkdir(parents=True, exist_ok=True)
 
     def open(self, *, shared: bool) -> None:
         """Clear what killed runs left. In a shared folder, others may still be using theirs."""
@@ -28,7 +32,17 @@ class Folder:
             with suppress(OSError):
                 if not shared or left.stat().st_mtime < time.time() - _ABANDONED_AFTER:
                     shutil.rmtree(left)
-        os.makedirs(self._scratch)
+        with self.writing():
+            os.makedirs(self._scratch)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """A block that uses the disk. If the disk fails, the crawl stops with the cause."""
+        try:
+            yield
+        except OSError as error:
+            where = error.filename2 or error.filename or self.path
+            raise CrawlError(f"cannot write to {where}: {error.strerror or error}") from error
 
     def close(self) -> None:
         shutil.rmtree(self._scratch, ignore_errors=True)
@@ -39,6 +53,10 @@ class Folder:
 
     def write(self, name: str, content: bytes | Path) -> None:
         """Content in a file is linked, where the file system can, so it takes no more disk."""
+        with self.writing():
+            self._write(name, content)
+
+    def _write(self, name: str, content: bytes | Path) -> None:
         scratch = self.scratch()
         if isinstance(content, Path):
             try:
@@ -58,9 +76,10 @@ class Folder:
     @contextmanager
     def text_file(self, name: str, encoding: str = "utf-8") -> Iterator[TextIO]:
         scratch = self.scratch()
-        with open(scratch, "w", encoding=encoding, errors="replace", newline="") as file:
-            yield file
-        self._place(scratch, name)
+        with self.writing():
+            with open(scratch, "w", encoding=encoding, errors="replace", newline="") as file:
+                yield file
+            self._place(scratch, name)
 
     def _place(self, scratch: str, name: str) -> None:
         target = self._root + name

@@ -3,11 +3,20 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from enum import StrEnum
+
 from spider_base.values import Outcome
 
 MAX_ROWS = 1000
 MAX_ALIKE = 10  # Rows for one URL, so that a dead link in the footer hides no other.
-STOP_REQUEST = "a stop request"
+
+
+class Ending(StrEnum):
+    """What cut a run short."""
+
+    MAX_PAGES = "max_pages"
+    MAX_TIME = "max_time"
+    STOP = "a stop request"
 
 
 @dataclass
@@ -40,7 +49,7 @@ def _broken_links() -> Table:
 class Summary:
     status: int = 0  # The command's exit status.
     seconds: float = 0
-    ended_by: str | None = None  # "max_pages", "max_time" or "a stop request", if any cut it short.
+    ended_by: Ending | None = None
     error: str | None = None  # Why the job could not be done.
     outcomes: Counter[Outcome] = field(default_factory=Counter)
     reasons: Counter[tuple[Outcome, str]] = field(default_factory=Counter)
@@ -48,14 +57,14 @@ class Summary:
     saved: int = 0
     saved_bytes: int = 0
     broken_links: Table = field(default_factory=_broken_links)  # A row for each source.
-    plugin_errors: int = 0
+    errors: list[str] = field(default_factory=list)  # The first exceptions in hooks, or in our code.
     figures: dict[str, str] = field(default_factory=dict)  # Headline numbers, by label.
     remarks: list[str] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
 
     @property
     def stopped(self) -> bool:
-        return self.ended_by == STOP_REQUEST
+        return self.ended_by is Ending.STOP
 
     def table(
         self, title: str, *columns: str, printed: bool = False, problem: bool = False

@@ -7,10 +7,12 @@ from urllib.parse import urlencode
 
 from urllib3 import encode_multipart_formdata
 
-from spider_base.errors import CrawlError
-from spider_base.fetch.client import Request
 from spider_base.markup.tree import Element, text_of
-from spider_base.page import Page
+from spider_base.plugin import (
+    CrawlError,
+    Page,
+    Request,
+)
 from spider_base.urls import resolve
 
 _CONTROLS = "input", "select", "textarea", "button"

@@ -6,13 +6,14 @@ No answer that shows the form is ever saved, so none can replace a members' page
 import threading
 from collections import Counter
 
-from crawl_thread import Crawl
-from spider_base.errors import CrawlError
-from spider_base.fetch.client import Request
-from spider_base.page import Page
+from spider_base.plugin import (
+    Crawl,
+    CrawlError,
+    Options,
+    Page,
+    Request,
+)
 from spider_base.urls import target_of
-from spider_base.values import Tier
-from spider_plugins import Options
 from spider_plugins.forms.browse import browse
 from spider_plugins.forms.fill import Submission, fields_of, fill_in, find_form
 from spider_plugins.forms.walls import LOGIN_URL, leads_to_login
@@ -50,9 +51,8 @@ class _Login:
         self._in_vain: float = 0
 
     def log_in(self) -> None:
-        client, interval = self._spider.client, self._spider.config.crawl_interval
         try:
-            page = browse(client, Submission(self._url), interval)
+            page = browse(self._spider, Submission(self._url))
             if page.status >= 400 and not self._has_form(page):
                 raise CrawlError(f"{self._url} answered {page.status}")
             # Without a form, a later login finds the session alive: the site has sent us on.
@@ -67,7 +67,7 @@ class _Login:
         spider, submission = self._spider, fill_in(page, self._fields)
         if page.url.startswith("https") and not submission.url.startswith("https"):
             raise CrawlError("the form would send the password without encryption")
-        answer = browse(spider.client, submission, spider.config.crawl_interval, page.url)
+        answer = browse(spider, submission, page.url)
         if answer.status >= 400:
             raise CrawlError(f"the form's answer was {answer.status}")
         # A form to change the password has several such fields, and is no sign of failure.
@@ -85,13 +85,13 @@ class _Login:
     def _is_locked_out(self, page: Page) -> bool:
         if page.location:
             to_form = any(_extends(page.location, each) for each in self._form_pages)
-            named = leads_to_login(page) and self._spider.scope.contains(page.location)
+            named = leads_to_login(page) and self._spider.in_scope(page.location)
             return named or (to_form and page.status not in (301, 308))
         forbidden = page.status == 403 and self._in_vain < _MOST_IN_VAIN
         return page.status == 401 or forbidden or self._has_form(page)
 
     def watch(self, page: Page) -> None:
-        if page.task.tier != Tier.INSIDE:
+        if not page.in_scope:
             return
         if not self._is_locked_out(page):
             self._pages_in_session += page.status < 400
@@ -100,7 +100,7 @@ class _Login:
         elif not LOGIN_URL.search(target_of(page.url)) and self._renew(page):
             page.reject("the session had expired")
             page.ask_again()
-        elif not page.verdict and not page.location:
+        elif not page.failure and not page.location:
             page.reject("shows the login form")
 
     def _renew(self, page: Page) -> bool:

@@ -2,19 +2,17 @@
 
 import math
 import threading
-import time
 from itertools import compress, product
 from urllib.parse import quote
 
-from crawl_thread import Crawl
-from spider_base.config import readers
-from spider_base.errors import CrawlError
-from spider_base.fetch.client import Request, Response
-from spider_base.gate import Waiting
-from spider_base.page import Page
+from spider_base.plugin import (
+    Crawl,
+    CrawlError,
+    Options,
+    Request,
+    Response,
+)
 from spider_base.urls import origin_of
-from spider_base.values import Role, Task
-from spider_plugins import Options
 from spider_plugins.forms.browse import browse
 from spider_plugins.forms.fill import Submission, fields_of, fill_in
 
@@ -26,19 +24,19 @@ def setup(spider: Crawl, options: Options) -> None:
     for name, section in spider.config.named("form").items():
         try:
             url, fields = fields_of(section)
-            choices = {field: readers.lines(text) or ("",) for field, text in fields.items()}
+            choices = {field: _values(text) for field, text in fields.items()}
             if math.prod(map(len, choices.values())) > MAX_SUBMISSIONS:
                 raise ValueError(f"more than {MAX_SUBMISSIONS:,} combinations of values")
         except ValueError as error:
             raise spider.config.error(f"[form:{name}]", error) from None
         forms[name] = url, choices
     submissions: dict[str, Submission] = {}
-    one_at_a_time = threading.Lock()
+    poster = _Poster(spider)
 
     @spider.on_start
     def submit(_: Crawl) -> None:
         for name, (url, choices) in forms.items():
-            page = browse(spider.client, Submission(url), spider.config.crawl_interval)
+            page = browse(spider, Submission(url))
             if page.status >= 400:
                 raise CrawlError(f"[form:{name}]: {url} answered {page.status}")
             for values in product(*choices.values()):
@@ -49,25 +47,33 @@ def setup(spider: Crawl, options: Options) -> None:
                 label = f"{quote(name, '')}:{','.join(quote(value, '') for value in varied)}"
                 key = submission.url + ("" if submission.data is None else f"#{label}")
                 submissions[key] = submission
-        spider.table.add(submissions, Role.PAGE)
+        spider.add_urls(submissions)
 
     @spider.on_request
     def post(request: Request) -> None:
         if (submission := submissions.get(request.url)) and submission.data is not None:
-            submission.apply(request).send = post_and_collect
+            submission.apply(request).fetcher = poster
 
-    def post_and_collect(request: Request) -> Response:
-        """Where the results wait in the session, they must be fetched before the next search."""
-        client = spider.client
-        with Waiting(), one_at_a_time:
-            response = client.send(request)
-            target = Page.of(request, response).location
+
+def _values(text: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, text.splitlines()))) or ("",)
+
+
+class _Poster:
+    """Where the results wait in the session, they must be fetched before the next search."""
+
+    def __init__(self, spider: Crawl) -> None:
+        self._spider, self._one_at_a_time = spider, threading.Lock()
+
+    def send(self, request: Request) -> Response:
+        spider = self._spider
+        with self._one_at_a_time:
+            response = spider.fetcher.send(request)
+            target = response.location
             if not target or "?" in target or origin_of(target) != origin_of(request.url):
                 return response
             response.close()
-            time.sleep(spider.config.crawl_interval)
-            following = client.request(Task(target, referrer=request.url))
-            request.base = target
+            following = spider.request(target, request.url)
             if response.status in (307, 308):
-                submissions[request.url].apply(following)
-            return client.send(following)
+                Submission(target, request.data, request.headers["Content-Type"]).apply(following)
+            return spider.fetcher.send(following)

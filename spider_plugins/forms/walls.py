@@ -2,7 +2,9 @@
 
 import re
 
-from spider_base.page import Page
+from spider_base.plugin import (
+    Page,
+)
 
 LOGIN_URL = re.compile(
     r"(?i)[/._=-](\w*log-?_?in|sign-?_?in|sso|authorize|authwall|oauth2?)(?![a-z])"

@@ -5,16 +5,19 @@ from collections.abc import Iterator
 from functools import lru_cache
 from urllib.parse import unquote
 
-from crawl_thread import Crawl
-from spider_base.fetch.client import Request, status_text
-from spider_base.output.state import CrawlState
-from spider_base.output.summary import Summary
-from spider_base.output.verdicts import end_of, final_results, is_guess
-from spider_base.page import Page
+from spider_base.plugin import (
+    BrokenLink,
+    Crawl,
+    Options,
+    Outcome,
+    Page,
+    Reason,
+    Results,
+    Summary,
+    status_text,
+)
 from spider_base.text import counted, printable
 from spider_base.urls import is_malformed, resolve_all
-from spider_base.values import BrokenLink, Outcome, Tier
-from spider_plugins import Options
 from spider_plugins.forms.walls import leads_to_login
 from spider_plugins.jobs import soft_404
 
@@ -24,25 +27,20 @@ MALFORMED = "not a valid URL"
 _REFUSALS = {401, 402, 403, 405, 406, 407, 412, 418, 451, 999}
 _WALL_HEADERS = "cf-mitigated", "x-amzn-waf-action", "x-datadome", "x-vercel-mitigated"
 _WALL_TEXT = re.compile(rb"(?i)just a moment\.\.\.|cf-chl|checking your browser|incapsula")
-_BLIND = re.compile("robots|nofollow|not reached")
+# Reasons for skipping a URL that the user did not choose.
+_NOT_BY_CHOICE = {Reason.DISALLOWED, Reason.ROBOTS_FAILED, Reason.NOFOLLOW, Reason.NOT_REACHED}
 # Fragments that are no anchors: the top, a script's route or state, a text fragment.
 _NOT_AN_ANCHOR = re.compile(r"(?i)top$|[!/?]|[\w-]+=|$")
 
 
 def setup(spider: Crawl, options: Options) -> None:
-    spider.resumes = False
-    spider.scope.extra_depth = 1
-
-    @spider.on_request
-    def spare_bodies(request: Request) -> None:
-        if not spider.stores and not spider.hooks["page"]:
-            request.read = "markup" if request.task.tier == Tier.INSIDE else "none"
+    spider.set_policy(resume=False, extra_depth=1, unused_bodies=False)
 
     @spider.on_response
     def look(page: Page) -> None:
         if reason := _wall(page):
             page.reject(reason, Outcome.UNVERIFIED)
-        elif page.is_html and page.size is not None and page.task.tier == Tier.INSIDE:
+        elif page.is_html and page.size is not None and page.in_scope:
             page.notes["_anchors"] = page.scan.anchors
             if page.depth <= spider.config.max_depth:
                 _note_links(page)
@@ -51,11 +49,11 @@ def setup(spider: Crawl, options: Options) -> None:
 
     @spider.on_review
     def check_anchors(_: Summary) -> None:
-        spider.state.add_broken_links(_noted_faults(spider.state))
+        spider.results.add_broken_links(_noted_faults(spider.results))
 
     @spider.on_finish
     def summarize(summary: Summary) -> None:
-        broken = {link.url: link for link in spider.state.broken_links()}
+        broken = {link.url: link for link in spider.results.broken_links()}
         checked = summary.outcomes.total() - summary.outcomes[Outcome.SKIPPED]
         summary.figures |= {"checked": f"{checked:,}", "broken": f"{len(broken):,}"}
         summary.status = summary.status or int(bool(broken))
@@ -67,15 +65,15 @@ def setup(spider: Crawl, options: Options) -> None:
             summary.remarks.append(
                 f"{counted(unchecked, 'URL')} {verb} skipped, and so not checked."
             )
-        _list_doubts(spider.state, summary)
+        _list_doubts(spider.results, summary)
         _list_blind_spots(spider, summary)
         if not summary.error:
-            _compare(spider.state, summary, broken)
+            _compare(spider, summary, broken)
 
 
 def _wall(page: Page) -> str | None:
     """Why this answer says nothing about the link, if it does not."""
-    status, outside = page.status, page.task.tier != Tier.INSIDE
+    status, outside = page.status, not page.in_scope
     if status == 429:
         return status_text(status)
     refused = status in (202, 401, 403, 405, 503)
@@ -109,14 +107,14 @@ def _note_links(page: Page) -> None:
             links.setdefault(url, {}).update(fragments)
 
 
-def _noted_faults(state: CrawlState) -> Iterator[BrokenLink]:
+def _noted_faults(results: Results) -> Iterator[BrokenLink]:
     @lru_cache(maxsize=20_000)
     def anchors_of(url: str) -> frozenset[str] | None:
-        end = end_of(state, result) if (result := state.result(url)) else None
+        end = results.end_of(result) if (result := results.get(url)) else None
         found = end.notes.get("_anchors") if end and end.outcome is Outcome.OK else None
         return None if found is None else frozenset(found)
 
-    for source in state.results("packed_notes IS NOT NULL"):
+    for source in results.where(has_notes=True):
         notes = source.notes
         for href, text in notes.get("_malformed", {}).items():
             yield BrokenLink(href, source.url, None, MALFORMED, text)
@@ -130,18 +128,18 @@ def _noted_faults(state: CrawlState) -> Iterator[BrokenLink]:
                     yield BrokenLink(f"{url}#{fragment}", source.url, 200, NO_ANCHOR, text)
 
 
-def _list_doubts(state: CrawlState, summary: Summary) -> None:
+def _list_doubts(results: Results, summary: Summary) -> None:
     unverified = summary.table("Unverified", "URL", "Reason", "Source", printed=True)
-    for result in state.results("outcome = 'unverified'"):
-        if not is_guess(result):
-            unverified.add(result.url, result.reason, result.referrer)
+    for result in results.where(Outcome.UNVERIFIED):
+        unverified.add(result.url, result.reason, result.referrer)
     moved = {
         result.url: f"now {result.location}"
-        for result in state.results("outcome = 'redirect' AND status IN (301, 308)")
+        for result in results.where(Outcome.REDIRECT)
+        if result.status in (301, 308)
     }
     columns = "URL", "Moved", "Source", "Link text"
     table = summary.table("Links through permanent redirects", *columns, printed=True)
-    for url, source, text in state.links_to(moved):
+    for url, source, text in results.links_to(moved):
         table.add(url, moved[url], source, text)
     table.rows.sort()
 
@@ -149,21 +147,21 @@ def _list_doubts(state: CrawlState, summary: Summary) -> None:
 def _list_blind_spots(spider: Crawl, summary: Summary) -> None:
     """The site's own URLs that were not looked at, though the user did not rule them out."""
     table = summary.table("Not checked", "URL", "Reason", "Source", problem=True)
-    for result in final_results(spider.state, summary) if summary.reasons else ():
-        blind = result.outcome is Outcome.SKIPPED and _BLIND.search(result.reason or "")
-        if blind and spider.scope.contains(result.url):
+    for result in spider.results.where(Outcome.SKIPPED):
+        if result.cause in _NOT_BY_CHOICE and spider.in_scope(result.url):
             table.add(result.url, result.reason, result.referrer)
 
 
-def _compare(state: CrawlState, summary: Summary, broken: dict[str, BrokenLink]) -> None:
+def _compare(spider: Crawl, summary: Summary, broken: dict[str, BrokenLink]) -> None:
     """What is newly broken or mended since the last check."""
-    before: dict[str, str] | None = state.note("broken")  # URL -> one of its sources
+    results = spider.results
+    before: dict[str, str] | None = spider.recall("broken")  # URL -> one of its sources
     kept = {url: link.source for url, link in broken.items()}
     if before is not None:
         for url in before.keys() - kept.keys():
             # It is mended if it works, or if its source works and no longer links to it.
-            results = [state.result(url.partition("#")[0]), state.result(before[url])]
-            ends = [end_of(state, result).outcome for result in results if result]
+            pages = [results.get(url.partition("#")[0]), results.get(before[url])]
+            ends = [results.end_of(result).outcome for result in pages if result]
             if summary.ended_by or set(ends if "#" in url else ends[:1]) != {Outcome.OK}:
                 kept[url] = before[url]
         new, mended = broken.keys() - before.keys(), before.keys() - kept.keys()
@@ -174,4 +172,4 @@ def _compare(state: CrawlState, summary: Summary, broken: dict[str, BrokenLink])
         summary.remarks.append(
             f"Since the last check: {len(new):,} newly broken, {len(mended):,} mended."
         )
-    state.set_notes({"broken": kept})
+    spider.remember({"broken": kept})

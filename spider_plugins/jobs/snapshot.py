@@ -1,34 +1,27 @@
 """job = snapshot: says what was saved and what changed, or which setting saved nothing."""
 
-from crawl_thread import Crawl
-from spider_base.output.summary import Summary
-from spider_base.values import Outcome
-from spider_plugins import Options
+from spider_base.plugin import Change, Crawl, Mode, Options, Outcome, Summary
 
 
 def setup(spider: Crawl, options: Options) -> None:
     config = spider.config
-
-    @spider.on_start
-    def spare_assets(_: Crawl) -> None:
-        spider.scope.only_saved_assets = bool(spider.stores)
+    spider.set_policy(unsaved_assets=False)
 
     @spider.on_finish
     def summarize(summary: Summary) -> None:
         summary.figures["saved"] = f"{summary.saved:,}"
-        changes = summary.changes
-        if spider.mode == "refresh" or changes.keys() - {"new"}:
-            kinds = "new", "changed", "unchanged", "gone"
+        changes, results = summary.changes, spider.results
+        if spider.mode is Mode.REFRESH or changes.keys() - {Change.NEW}:
             summary.remarks.append(
-                "Since the last snapshot: " + ", ".join(f"{changes[k]:,} {k}" for k in kinds) + "."
+                "Since the last snapshot: " + ", ".join(f"{changes[k]:,} {k}" for k in Change) + "."
             )
             table = summary.table("Changes", "URL", "Change", "File")
-            for result in spider.state.results("change != 'unchanged'"):
+            for result in results.where(change=set(Change) - {Change.UNCHANGED}):
                 table.add(result.url, result.change, result.path)
         if summary.outcomes[Outcome.OK] and not summary.saved:
-            if not spider.stores:
+            pattern = config.target_url
+            if pattern and not any(config.saves(each.url) for each in results.where(Outcome.OK)):
+                remark = f"Nothing was saved: no URL matched target_url = {pattern.pattern}"
+                summary.remarks.append(remark)
+            elif not config.stores:
                 summary.remarks.append("Nothing was saved, as stores is none.")
-            elif config.target_url:
-                summary.remarks.append(
-                    f"Nothing was saved: no URL matched target_url = {config.target_url.pattern}"
-                )

@@ -4,12 +4,16 @@ import hashlib
 import re
 from urllib.parse import unquote
 
-from crawl_thread import Crawl
-from spider_base.output.summary import Summary
-from spider_base.page import Page
+from spider_base.plugin import (
+    Crawl,
+    Kind,
+    Options,
+    Outcome,
+    Page,
+    Role,
+    Summary,
+)
 from spider_base.urls import folder_of, origin_of
-from spider_base.values import Kind, Outcome, Role, Tier
-from spider_plugins import Options
 
 MADE_UP = "mini-spider-expects-404-7f3a9c"
 REASON = 'looks like the site\'s "not found" page'
@@ -28,31 +32,31 @@ def setup(spider: Crawl, options: Options) -> None:
                 honest.add(origin)
             page.notes["_not_found"] = page.location or _fingerprint(page)
             page.reject("a made-up URL")
-        elif page.task.tier == Tier.INSIDE and not page.verdict:
-            if page.task.role & Role.SEED and page.is_html and origin not in probes:
+        elif page.in_scope and not page.failure:
+            if page.is_seed and page.is_html and origin not in probes:
                 probes[origin] = folder_of(page.url) + MADE_UP
-                spider.table.add([probes[origin]], Role.GUESS)
-            if origin not in honest and page.is_html and not page.task.role & Role.SEED:
+                spider.add_urls([probes[origin]], guess=True)
+            if origin not in honest and page.is_html and not page.is_seed:
                 page.notes["_print"] = _fingerprint(page)
 
     @spider.on_review
     def compare(_: Summary) -> None:
-        state = spider.state
+        results = spider.results
         answers = {
             origin_of(probe.url): probe.notes.get("_not_found")
-            for probe in state.results("role & ? AND status < 400", Role.GUESS)
-            if probe.url.endswith(MADE_UP)
+            for probe in results.where(role=Role.GUESS, guesses=True)
+            if probe.url.endswith(MADE_UP) and (probe.status or 400) < 400
         }
         lookalikes = [
             result.url
-            for result in (state.results("outcome IN ('ok', 'redirect')") if answers else ())
+            for result in (results.where(Outcome.OK, Outcome.REDIRECT) if answers else ())
             if (answer := answers.get(origin_of(result.url)))
             and answer == (result.location or result.notes.get("_print"))
-            and not result.task.role & Role.SEED
+            and not result.is_seed
             and not result.url.startswith(f"{answer}index.")
         ]
         for url in lookalikes:
-            state.amend(url, Outcome.UNVERIFIED, REASON)
+            results.amend(url, Outcome.UNVERIFIED, REASON)
 
 
 def _fingerprint(page: Page) -> str | None:

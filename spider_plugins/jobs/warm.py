@@ -10,13 +10,15 @@ from array import array
 from collections import Counter
 from collections.abc import Mapping
 
-from crawl_thread import Crawl
-from spider_base.fetch.client import Request
-from spider_base.output.summary import Summary
-from spider_base.output.verdicts import is_guess
-from spider_base.page import Page
-from spider_base.values import Outcome, Role
-from spider_plugins import Options
+from spider_base.plugin import (
+    Crawl,
+    Options,
+    Outcome,
+    Page,
+    Request,
+    Role,
+    Summary,
+)
 
 # What Chromium 156 sends for a page, an image and a stylesheet.
 _IMAGES = "image/jxl,image/avif,image/webp,image/apng"
@@ -38,9 +40,9 @@ def setup(spider: Crawl, options: Options) -> None:
     config = spider.config
     variants = list(config.named("variant").items()) or [("default", {})]
     rounds = len(variants) * (2 if config.verify_cache else 1)
-    spider.resumes = False
-    if not config.cookies_file and "login" not in config.sections:
-        spider.client.cookies = None
+    logs_in = bool(config.cookies_file or "login" in config.sections)
+    repeats = spider.policy.max_repeats + rounds
+    spider.set_policy(resume=False, cookies=logs_in, max_repeats=repeats)
 
     @spider.on_request
     def ask_as_visitor(request: Request) -> None:
@@ -49,7 +51,7 @@ def setup(spider: Crawl, options: Options) -> None:
             headers["Accept"] = _accept(request)
         headers.setdefault("Accept-Language", "en-US,en;q=0.9")
         for name, value in variants[request.task.round % len(variants)][1].items():
-            if name.lower() not in config.secret_headers or spider.client.trusts(request.url):
+            if name.lower() not in config.secret_headers or spider.trusts(request.url):
                 headers[name] = value
 
     @spider.on_response
@@ -110,11 +112,9 @@ def _judge(spider: Crawl, summary: Summary) -> None:
     failed = summary.table("Failed", "URL", "Reason", "Source", problem=True)
     refused = summary.table("Refused", "URL", "Reason", "Source")
     pages = refused_pages = 0
-    for result in spider.state.results("outcome IN ('ok', 'broken')"):
+    for result in spider.results.where(Outcome.OK, Outcome.BROKEN):
         is_page = bool(result.task.role & Role.PAGE)
         pages += is_page
-        if is_guess(result):
-            continue
         if result.is_failure:
             failed.add(result.url, result.reason, result.referrer)
         elif result.status in _REFUSALS:
@@ -133,7 +133,7 @@ def _tell_cache(spider: Crawl, summary: Summary) -> None:
     table = summary.table("Cache results", "URL", "Variant", "Before", "After", "Milliseconds")
     states: list[Counter[str]] = [Counter(), Counter()]
     times = [array("f"), array("f")]
-    for result in spider.state.results("packed_notes IS NOT NULL"):
+    for result in spider.results.where(has_notes=True):
         for name, visits in result.notes.get("_visits", {}).items():
             for turn, (state, seconds, _) in enumerate(visits[:2]):
                 states[turn][state] += 1

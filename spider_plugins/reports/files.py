@@ -5,12 +5,14 @@ import logging
 from contextlib import ExitStack
 from logging.handlers import RotatingFileHandler
 
-from crawl_thread import Crawl
-from spider_base.output.summary import Summary
-from spider_base.output.verdicts import final_results, is_guess
+from spider_base.plugin import (
+    Crawl,
+    Options,
+    Outcome,
+    Result,
+    Summary,
+)
 from spider_base.text import json_line, spreadsheet_cell
-from spider_base.values import Outcome, Result, Tier
-from spider_plugins import Options
 from spider_plugins.reports.page import ReportPage
 
 
@@ -20,27 +22,24 @@ class _Log(RotatingFileHandler):
 
 
 def setup(spider: Crawl, options: Options) -> None:
+    @spider.on_start
     def open_log(_: Crawl) -> None:
-        handler = _Log(spider.folder.path / "spider.log", "a", 10 * 2**20, 3, "utf-8")
+        with spider.output.writing():
+            handler = _Log(spider.output.path / "spider.log", "a", 10 * 2**20, 3, "utf-8")
         handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
         spider.log.addHandler(handler)
-        spider.cleanup.callback(handler.close)
-        spider.cleanup.push(
-            lambda _, error, __: spider.log.info("failed: %s", error) if error else None
-        )
+        spider.on_close(lambda _: handler.close())
         spider.log.info("%s: %s", spider.config.job, spider.mode)
-
-    spider.hooks["start"].insert(0, open_log)
 
     @spider.on_result
     def log_fault(result: Result) -> None:
-        if result.reason and not is_guess(result):
+        if result.reason and not result.is_guess:
             source = result.referrer or "the seeds"
             spider.log.info(
                 "%s %s: %s (from %s)", result.outcome, result.url, result.reason, source
             )
 
-    @spider.on_finish
+    @spider.on_report
     def write(summary: Summary) -> None:
         summary.figures.setdefault("broken", f"{summary.outcomes[Outcome.BROKEN]:,}")
         for outcome in (Outcome.UNVERIFIED, Outcome.SKIPPED):
@@ -49,14 +48,14 @@ def setup(spider: Crawl, options: Options) -> None:
         _write_broken_links(spider)
         page = ReportPage(spider, summary)
         with ExitStack() as stack:
-            records = stack.enter_context(spider.folder.text_file("pages.jsonl"))
-            working = stack.enter_context(spider.folder.text_file("crawled_links.log"))
-            for result in final_results(spider.state, summary):
+            records = stack.enter_context(spider.output.text_file("pages.jsonl"))
+            working = stack.enter_context(spider.output.text_file("crawled_links.log"))
+            for result in spider.results.where():
                 records.write(_line(result))
                 page.add(result)
-                if result.outcome is Outcome.OK and result.task.tier == Tier.INSIDE:
+                if result.outcome is Outcome.OK and result.in_scope:
                     working.write(result.url + "\n")
-        spider.folder.write("report.html", page.render().encode(errors="replace"))
+        spider.output.write("report.html", page.render().encode(errors="replace"))
         spider.log.info("ended: %s", summary.error or summary.figures)
 
 
@@ -84,11 +83,11 @@ def _line(result: Result) -> str:
 
 def _write_broken_links(spider: Crawl) -> None:
     with (
-        spider.folder.text_file("error_links.log") as log_file,
-        spider.folder.text_file("broken_links.csv", "utf-8-sig") as sheet_file,
+        spider.output.text_file("error_links.log") as log_file,
+        spider.output.text_file("broken_links.csv", "utf-8-sig") as sheet_file,
     ):
         log, sheet = csv.writer(log_file, lineterminator="\n"), csv.writer(sheet_file)
         sheet.writerow(("url", "source", "status", "reason", "text"))
-        for link in spider.state.broken_links():
+        for link in spider.results.broken_links():
             log.writerow(link[:2])
             sheet.writerow(map(spreadsheet_cell, link))

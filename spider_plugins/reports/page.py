@@ -11,11 +11,15 @@ from pathlib import Path
 from string import Template
 from urllib.parse import unquote
 
-from crawl_thread import Crawl
 from spider_base import VERSION
-from spider_base.output.summary import Summary, Table
+from spider_base.plugin import (
+    Crawl,
+    Outcome,
+    Result,
+    Summary,
+    Table,
+)
 from spider_base.text import printable
-from spider_base.values import Outcome, Result
 
 _TIMES = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 3)
 _TIME_LABELS = ("< 10 ms", "< 50 ms", "< 100 ms", "< 250 ms", "< 500 ms", "< 1 s", "< 3 s", "3 s +")

@@ -7,8 +7,11 @@ from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Any
 
-from spider_base.errors import CrawlError, PageError
-from spider_base.page import Page
+from spider_base.plugin import (
+    CrawlError,
+    Page,
+    PageError,
+)
 from spider_base.text import printable
 from spider_base.urls import without_password
 

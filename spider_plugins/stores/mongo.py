@@ -3,9 +3,11 @@
 import hashlib
 from collections.abc import Collection
 
-from crawl_thread import Crawl
-from spider_base.errors import missing_driver
-from spider_plugins import Options
+from spider_base.plugin import (
+    Crawl,
+    Options,
+    missing_driver,
+)
 from spider_plugins.stores.batch import BatchStore, Row
 
 try:
@@ -19,7 +21,7 @@ INLINE_LIMIT = 15 * 1024 * 1024  # A document holds 16 MiB.
 
 def setup(spider: Crawl, options: Options) -> None:
     try:
-        spider.add_store(MongoStore(options["url"], spider.secrets))
+        spider.add_store(MongoStore(options["url"], spider.config.secrets()))
     except (pymongo.errors.ConfigurationError, ValueError):
         cause = "a MongoDB URL is like mongodb://user:password@host/name"
         raise spider.config.error("stores", cause) from None

@@ -6,9 +6,11 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from crawl_thread import Crawl
-from spider_base.errors import missing_driver
-from spider_plugins import Options
+from spider_base.plugin import (
+    Crawl,
+    Options,
+    missing_driver,
+)
 from spider_plugins.stores.batch import BatchStore, Row
 
 try:
@@ -43,7 +45,7 @@ PAGES = sa.Table(
 
 def setup(spider: Crawl, options: Options) -> None:
     try:
-        spider.add_store(SqlStore(options["url"], spider.secrets))
+        spider.add_store(SqlStore(options["url"], spider.config.secrets()))
     except ImportError as error:
         package = _PACKAGES.get(error.name or "", error.name or "")
         raise spider.config.error("stores", missing_driver(error, package)) from None

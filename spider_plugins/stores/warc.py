@@ -17,13 +17,15 @@ from typing import Any, BinaryIO
 from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
-from crawl_thread import Crawl
 from spider_base import VERSION
-from spider_base.fetch.client import status_text
-from spider_base.fetch.download import LARGE_BODY
-from spider_base.page import Page
+from spider_base.plugin import (
+    LARGE_BODY,
+    Crawl,
+    Options,
+    Page,
+    status_text,
+)
 from spider_base.urls import target_of
-from spider_plugins import Options
 
 _PUBLIC = {"host", "user-agent", "accept", "accept-encoding", "accept-language", "referer"}
 
@@ -34,8 +36,9 @@ def setup(spider: Crawl, options: Options) -> None:
 
     @spider.on_response
     def keep_redirect(page: Page) -> None:  # A replay needs them to get from link to page.
-        if page.location and not page.verdict and spider.config.saves(page.location):
-            store.save(page)
+        if page.location and not page.failure and spider.config.saves(page.location):
+            with spider.output.writing():
+                store.save(page)
 
 
 class WarcStore:
@@ -44,16 +47,18 @@ class WarcStore:
     def __init__(self, spider: Crawl) -> None:
         self._spider = spider
         self._lock = threading.Lock()
+        self._cut_records = 0  # By a full disk.
+        self._secrets = spider.config.secrets()
         self._file: BinaryIO | None = None
 
     def open(self) -> None:
         spider = self._spider
-        folder = spider.folder.path / "warc"
+        folder = spider.output.path / "warc"
         folder.mkdir(exist_ok=True)
-        if (unclosed := spider.state.note("open_warc")) and (folder / unclosed).exists():
+        if (unclosed := spider.recall("open_warc")) and (folder / unclosed).exists():
             os.truncate(folder / unclosed, whole_length(folder / unclosed))
         name = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}.warc.gz"
-        spider.state.set_notes({"open_warc": name})
+        spider.remember({"open_warc": name})
         self._file = (folder / name).open("xb")
         writer = WARCWriter(self._file, warc_version="1.1")
         info = {"software": f"mini_spider/{VERSION}", "format": "WARC File Format 1.1"}
@@ -68,15 +73,17 @@ class WarcStore:
             packed.seek(0)
             with self._lock:
                 if self._file:
+                    self._cut_records += 1
                     shutil.copyfileobj(packed, self._file, LARGE_BODY)
                     self._file.flush()
+                    self._cut_records -= 1
 
     def _records(self, writer: Any, page: Page, body: BinaryIO) -> tuple[Any, Any]:
         request, url = page.request, page.url.partition("#")[0]
         public = _PUBLIC - self._spider.config.secret_headers
         sent = [(name, value) for name, value in request.headers.items() if name.lower() in public]
         size = page.size if page.size is not None else len(page.body)
-        received = [*page.stored_headers(self._spider.secrets), ("Content-Length", str(size))]
+        received = [*page.stored_headers(self._secrets), ("Content-Length", str(size))]
         asking = StatusAndHeaders(
             f"{request.method} {target_of(url)} HTTP/1.1", sent, is_http_request=True
         )
@@ -91,8 +98,8 @@ class WarcStore:
             file, self._file = self._file, None
         if file:
             file.close()
-            if not self._spider.failure:  # A full disk may have cut the last record.
-                self._spider.state.set_notes({"open_warc": None})
+            if not self._cut_records:
+                self._spider.remember({"open_warc": None})
 
 
 def whole_length(path: Path) -> int:

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 from loopback import answer, links, moved, tagged
@@ -71,3 +72,10 @@ def test_a_bad_day_on_the_site_leaves_the_copy_whole(site, crawl, output):
     s.routes |= {"/a.html": answer(status=500), "/b.html": moved("/maintenance")}
     crawl(s.url, retries=0)
     assert home(output) == before
+
+
+def test_links_that_a_hook_changed_lead_to_the_saved_files(site, spider, output):
+    crawler = spider(site({"/": "home<a href='a.html?from=home'>", "/a.html": "a"}).url)
+    crawler.on_link(lambda link, _: link.replace(url=link.url.partition("?")[0]))
+    crawler.run()
+    assert re.fullmatch("home<a href=.a.html.>", home(output))

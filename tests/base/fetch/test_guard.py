@@ -1,6 +1,7 @@
 """No test here connects anywhere but to loopback: names come from a mock resolver."""
 
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -56,6 +57,20 @@ def test_a_private_seed_lifts_the_guard_for_its_own_kind(dns):
     dns |= {"wiki": "192.168.0.2", "local": "127.0.0.1", "seed": "10.0.0.1"}
     guard = Guard(["seed"])
     assert [allowed(guard, name) for name in dns] == [["192.168.0.2"], [], ["10.0.0.1"]]
+
+
+def test_a_slow_lookup_holds_up_no_other_connection(dns, monkeypatch):
+    dns |= {"inner": "10.0.0.1", "seed": PUBLIC, "other": PUBLIC}
+    guard, quick, seen = Guard(["seed"]), socket.getaddrinfo, []
+
+    def slow(host, port, **options):
+        if host == "seed":  # In the midst of this lookup, another thread connects.
+            with ThreadPoolExecutor() as pool:
+                seen.append(pool.submit(allowed, guard, "other").result(5))
+        return quick(host, port, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", slow)
+    assert (allowed(guard, "inner"), seen) == ([], [[PUBLIC]])
 
 
 def test_neither_link_nor_redirect_nor_name_leads_a_public_crawl_inside(

@@ -6,13 +6,13 @@ import select
 import socket
 import ssl
 import zlib
-from contextlib import closing
 from pathlib import Path
 
 import brotli
 import pytest
 import trustme
 
+from config_load import load_config
 from loopback import answer, links, moved, raw, sequence, stall
 from mini_spider import PageError
 from spider_base.fetch import adapter
@@ -32,14 +32,15 @@ CODINGS = [
 ]
 
 
-def client_for(*seeds, timeout=5):
-    return Client(seeds, "test", timeout)
+def client_for(*seeds, timeout=5, sections=None):
+    settings = {"crawl_timeout": timeout, "crawl_interval": 0}
+    return Client(load_config(None, seeds, settings, sections))
 
 
 def get(url, client=None, timeout=5):
     client = client or client_for(url, timeout=timeout)
-    with closing(client.send(client.request(Task(url)))) as response:
-        return b"".join(response.chunks())
+    with client.send(client.request(Task(url))) as response:
+        return b"".join(response.chunks)
 
 
 @pytest.mark.parametrize("target", ["/?q=50%&r=a%20b", "/[a]|^?b[]={c}", "/a?", "//a//%2f%7E"])
@@ -233,10 +234,8 @@ def test_cookies_go_where_a_browser_would_send_them(site, monkeypatch, attribute
     ],
 )
 def test_secrets_go_to_the_seeds_host_and_its_twins_only(url, expected):
-    client = client_for("https://a.test/")
-    client.seed_headers = {"Seed": "1"}
-    client.add_headers("A.test", {"Host-Only": "1"})
-    client.add_password("https://a.test", "me:pw")
+    sections = {"headers": {"Seed": "1"}, "headers:A.test": {"Host-Only": "1"}}
+    client = client_for("https://me:pw@a.test/", sections=sections)
     headers = client.request(Task(url)).headers
     assert {name for name in ("Seed", "Host-Only", "Authorization") if name in headers} == expected
 

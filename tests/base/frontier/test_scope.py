@@ -2,6 +2,7 @@ import pytest
 
 from config_load import load_config
 from loopback import links, moved
+from spider_base.config.settings import Policy
 from spider_base.frontier.scope import Scope, is_trap
 from spider_base.values import Task
 
@@ -10,7 +11,7 @@ SEED = "https://www.a.test/docs/intro"
 
 def refusal(url, kind="page", **options):
     config = load_config(None, [SEED], options)
-    return Scope(config, [SEED]).admit(Task(SEED), kind, url).refusal
+    return Scope(config, Policy()).admit(Task(SEED), kind, url).refusal
 
 
 @pytest.mark.parametrize(

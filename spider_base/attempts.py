@@ -1,0 +1,85 @@
+"""A page whose task is over -> its result, and what the table needs to plan the next request."""
+
+import re
+
+from spider_base.errors import PageError
+from spider_base.messages import REDIRECTS, retry_after
+from spider_base.page import Page
+from spider_base.reasons import Reason, status_text
+from spider_base.text import printable
+from spider_base.values import NO_LINKS, Attempt, Change, Links, Outcome, Result
+
+
+def fault_of(page: Page) -> PageError | None:
+    """What is wrong with an answer that brings no page."""
+    if page.location:
+        return None
+    if page.status not in REDIRECTS:
+        return PageError(status_text(page.status))
+    if re.match(r"(?i)(?!https?:)[a-z][a-z\d+.-]*:", page.headers.get("location", "")):
+        return PageError(Reason.OTHER_SCHEME, Outcome.SKIPPED)
+    return PageError(Reason.NO_LOCATION)
+
+
+def attempt_of(page: Page, links: Links, notes: str | None = None) -> Attempt:
+    failure = page.failure
+    result = _failed(page, failure) if failure else _succeeded(page)
+    retryable = result.is_retryable
+    if failure:  # If the fault may pass, the pages behind this one may well be fine.
+        links = page.previous.links if retryable and page.previous else NO_LINKS
+    if last := page.last_round:
+        links = last.links.union(links)
+        result = max(last, result, key=_severity)._replace(task=page.task)
+    return Attempt(
+        result._replace(packed_notes=notes, packed_links=links.pack()),
+        links,
+        page.sent,
+        retryable,
+        retry_after(page.headers) if retryable else 0,
+        set_cookie=bool(page.location and "set-cookie" in page.headers),
+        again=page.again,
+        discard=bool(page.again and failure and failure.outcome is Outcome.SKIPPED),
+    )
+
+
+def _succeeded(page: Page) -> Result:
+    headers, path, change = page.headers, page.path, None
+    if page.is_saved:
+        before = page.previous and page.previous.sha256
+        same = before == page.sha256
+        change = Change.NEW if not before else Change.UNCHANGED if same else Change.CHANGED
+    outcome = Outcome.REDIRECT if page.location else Outcome.OK
+    return Result(
+        page.task,
+        Outcome.UNVERIFIED if page.code_error else outcome,
+        page.code_error,
+        page.status or None,
+        page.content_type or None,
+        page.size,
+        page.sha256,
+        round(page.elapsed, 4),
+        path,
+        change,
+        page.location,
+        etag=headers.get("etag") if path else None,
+        modified=headers.get("last-modified") if path else None,
+    )
+
+
+def _failed(page: Page, error: PageError) -> Result:
+    """It has a path if it is on disk though another store refused it, or was saved before."""
+    gone = page.previous and page.status in (404, 410)
+    return Result(
+        page.task,
+        error.outcome,
+        printable(error.reason),
+        page.status or None,
+        elapsed=round(page.elapsed, 4) or None,
+        path=page.path or (page.previous.path if page.previous else None),
+        change=Change.GONE if gone else None,
+    )
+
+
+def _severity(result: Result) -> int:
+    """Of a URL's rounds the first stands, unless a later one fails worse."""
+    return (result.outcome is Outcome.BROKEN) + result.is_failure

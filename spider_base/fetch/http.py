@@ -1,0 +1,77 @@
+"""The Fetcher for HTTP. A prepared request goes straight to the adapter of requests.
+
+A Session would quote the URL anew, read the environment each time, and carry secrets along.
+"""
+
+import ssl
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import requests
+import urllib3
+
+from spider_base.config.settings import Config
+from spider_base.errors import ConfigError, PageError
+from spider_base.fetch.adapter import Adapter
+from spider_base.fetch.codings import decoded
+from spider_base.fetch.cookies import Cookies
+from spider_base.fetch.guard import Guard
+from spider_base.messages import CHUNK, Request, Response
+from spider_base.reasons import Reason
+from spider_base.text import describe
+from spider_base.urls import host_of
+
+
+class HttpFetcher:
+    def __init__(self, config: Config) -> None:
+        self._adapter = Adapter(Guard(map(host_of, config.seeds.urls)), config.crawl_timeout)
+        self._timeout: Any = urllib3.Timeout(config.crawl_timeout)
+        self.abort, self.aborted = self._adapter.abort, self._adapter.aborted
+        self.cookies: Cookies | None = Cookies()
+        if config.cookies_file:
+            try:
+                self.cookies.load(config.cookies_file)
+            except ConfigError as error:
+                raise config.error("cookies_file", error) from None
+
+    def send(self, request: Request) -> Response:
+        url, headers = request.url, request.headers
+        if self.cookies and (cookie := self.cookies.header(url)):
+            cookie = cookie.encode("latin-1").decode(errors="surrogateescape")
+            headers["Cookie"] = f"{headers['Cookie']}; {cookie}" if "Cookie" in headers else cookie
+        if request.data is not None:
+            headers["Content-Length"] = str(len(request.data))
+        prepared: Any = requests.PreparedRequest()
+        prepared.method, prepared.url = request.method, url
+        prepared.headers, prepared.body = headers, request.data
+        try:
+            raw: Any = self._adapter.send(prepared, stream=True, timeout=self._timeout).raw
+        except requests.ConnectionError as error:  # Its argument is the socket's own error.
+            raise PageError(_reason(error.args[0])) from None
+        if self.cookies and "set-cookie" in raw.headers:
+            self.cookies.keep(url, raw.headers)
+        chunks = decoded(self._body(raw), raw.headers.get("content-encoding", ""))
+        sent = getattr(raw, "sent", None) or time.monotonic()
+        return Response(url, raw.status, raw.headers, chunks, raw.length_remaining, raw.close, sent)
+
+    def _body(self, raw: Any) -> Iterator[bytes]:
+        try:
+            yield from raw.stream(CHUNK, decode_content=False)
+        except OSError as error:
+            timed_out = isinstance(error, TimeoutError)
+            raise PageError(Reason.TIMED_OUT if timed_out else Reason.CUT_OFF) from None
+        if self.aborted.is_set():  # The end that it read may be of our own making.
+            raise PageError(Reason.CUT_OFF)
+
+
+def _reason(error: BaseException) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return Reason.BAD_CERTIFICATE + error.verify_message
+    if isinstance(error, TimeoutError):
+        return Reason.TIMED_OUT
+    if isinstance(error, ConnectionError | ssl.SSLEOFError):
+        return Reason.HUNG_UP
+    if isinstance(error, ssl.SSLError):
+        return Reason.TLS_FAILED + str(error.reason).replace("_", " ")
+    return Reason.REQUEST_FAILED + describe(error)

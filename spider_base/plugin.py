@@ -1,0 +1,137 @@
+"""All that a plug-in sees of a crawl, ours as well as a user's. docs/extending.md describes it."""
+
+import dataclasses
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import Any, Protocol
+
+from spider_base.config.settings import Config, Policy
+from spider_base.errors import ConfigError, CrawlError, PageError, missing_driver
+from spider_base.fetch.client import Client
+from spider_base.frontier.scope import Scope
+from spider_base.hooks import Hooks
+from spider_base.messages import Fetcher, Request, Response
+from spider_base.output.folder import Folder
+from spider_base.output.results import Results
+from spider_base.output.state import CrawlState
+from spider_base.output.summary import Summary, Table
+from spider_base.page import LARGE_BODY, Page
+from spider_base.reasons import Reason, status_text
+from spider_base.values import (
+    MAX_HOPS,
+    BrokenLink,
+    Change,
+    Kind,
+    Link,
+    Mode,
+    Outcome,
+    Progress,
+    Result,
+    Role,
+    Task,
+)
+
+__all__ = [
+    "LARGE_BODY",
+    "MAX_HOPS",
+    "BrokenLink",
+    "Change",
+    "Config",
+    "ConfigError",
+    "Crawl",
+    "CrawlError",
+    "Fetcher",
+    "Kind",
+    "Link",
+    "Mode",
+    "Options",
+    "Outcome",
+    "Page",
+    "PageError",
+    "Reason",
+    "Request",
+    "Response",
+    "Result",
+    "Results",
+    "Role",
+    "Store",
+    "Summary",
+    "Table",
+    "missing_driver",
+    "status_text",
+]
+
+Options = Mapping[str, str]  # The keys of a plug-in's section.
+
+
+class Store(Protocol):
+    """Where bodies go. Only `save` is needed; these are used if they are there:
+
+    - `open()` before the first page, and `close()` after the last.
+    - `flush()` makes all that was saved so far durable. Pages count as done only after it.
+    - `thread_safe = True` lets several threads call the store at once.
+
+    A PageError from `save` fails that page. Any other error stops the crawl, with nothing lost.
+    """
+
+    def save(self, page: Page) -> object: ...
+
+
+class Crawl(Hooks, ABC):
+    # These are there from `on_start` on.
+    mode: Mode
+    output: Folder
+    results: Results
+    _state: CrawlState
+    _scope: Scope
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.config = config
+        self.log = logging.Logger("mini_spider")  # Not the registry's: each spider has its own.
+        self.policy = Policy()
+        self._client = Client(config)
+        self.fetcher: Fetcher = self._client
+
+    def set_policy(self, **changes: Any) -> None:
+        """Change fields of `policy`, before the run."""
+        self.policy = dataclasses.replace(self.policy, **changes)
+
+    def request(self, url: str, referrer: str | None = None) -> Request:
+        """A request with the crawl's headers for that URL, to give to `fetcher.send`."""
+        return self._client.request(Task(url, referrer=referrer))
+
+    def in_scope(self, url: str) -> bool:
+        return self._scope.contains(url)
+
+    def trusts(self, url: str) -> bool:
+        """Whether secrets that are meant for the seeds may go to this URL."""
+        return self._client.trusts(url)
+
+    def remember(self, values: Mapping[str, Any]) -> None:
+        """Keep JSON values, by name, for later runs of this job in this output folder."""
+        self._state.set_notes(values)
+
+    def recall(self, name: str) -> Any:
+        """A remembered value, or None."""
+        return self._state.note(name)
+
+    @abstractmethod
+    def add_store(self, store: Store) -> None: ...
+
+    @abstractmethod
+    def add_urls(self, urls: Iterable[str], *, guess: bool = False) -> None:
+        """Add pages at depth 0. A guess that comes to nothing is left out of the reports."""
+
+    @abstractmethod
+    def progress(self) -> Progress: ...
+
+    @abstractmethod
+    def stop(self) -> None:
+        """End the run soon, with its work kept. Safe from any thread, hook or signal handler."""
+
+    @property
+    @abstractmethod
+    def is_stopping(self) -> bool:
+        """Whether `stop` was called, so that long work should end."""

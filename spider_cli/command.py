@@ -1,0 +1,50 @@
+"""One run of the command: from its arguments to its exit status, signals included."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from spider_base.plugin import ConfigError, Crawl, CrawlError
+from spider_base.text import printable
+from spider_cli import flags, process
+from spider_cli.terminal import Terminal
+
+
+def run(arguments: Sequence[str] | None, new_spider: Callable[..., Any]) -> int:
+    signals: list[int] = []
+    try:
+        config, quiet = flags.read(arguments)
+        terminal = Terminal(quiet=quiet)
+        spider = new_spider(config, plugins=[terminal.setup])
+        _stop_on_signals(spider, signals)
+        process.tune()
+        summary = spider.run()
+        terminal.show(spider, summary)
+    except (ConfigError, CrawlError) as error:
+        print(f"mini_spider: {printable(str(error))}", file=sys.stderr)
+        return 2 if isinstance(error, ConfigError) else 3
+    except KeyboardInterrupt:
+        signals.append(signal.SIGINT)
+    return 128 + signals[0] if signals else int(summary.status)
+
+
+def _stop_on_signals(spider: Crawl, signals: list[int]) -> None:
+    started = threading.Event()
+    spider.on_start(lambda _: started.set())
+
+    def handle(number: int, _: object) -> None:
+        signals.append(number)
+        if len(signals) > 1:  # The second is obeyed at once: a crawl survives being killed.
+            if started.is_set():
+                spider.output.close()
+            os._exit(128 + number)
+        spider.stop()
+        if not started.is_set():  # A login or a long seed list would keep the user waiting.
+            raise KeyboardInterrupt
+
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, handle)
+        signal.signal(signal.SIGTERM, handle)
