@@ -1,218 +1,218 @@
-"""Points a saved page's links at local files, and changes no other byte.
+"""Points a saved page's links at local files.
 
-The source is edited in place, since a parser's output is never quite its input. It is read as
-Latin-1, in which every byte is one character; only values that hold links are really decoded.
+HTML streams through turbohtml, which writes anew only the tags that were edited. XML, where
+letter case counts, goes through lxml. Both ask `_Editor` what to change.
 """
 
-import html
+import codecs
 import re
 import string
-from collections.abc import Callable
-from html.entities import html5
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from urllib.parse import quote
 
+from frostwork import resolve_label
+from turbohtml.rewrite import Element
+from turbohtml.rewrite import rewrite as rewrite_html
 from w3lib.encoding import html_body_declared_encoding
 
-from spider_base.markup import places as markup
 from spider_base.markup.formats import Format, decode, encoding_of
-from spider_base.urls import resolve, resolve_all
+from spider_base.markup.places import ANY_ELEMENT, ELEMENTS, Place, places
+from spider_base.urls import MAX_URL_LENGTH, resolve, resolve_all
 from spider_base.values import Kind
 
 Local = Callable[[str], str | None]  # A URL -> the relative path of its file, if it is saved.
 
-_SPACE = r"[ \t\n\f\r"
-_ATTRIBUTE = re.compile(
-    rf"""{_SPACE}/]*+([^ \t\n\f\r/>][^ \t\n\f\r/>=]*+)"""
-    rf"""(?:{_SPACE}]*+={_SPACE}]*+(?:"([^"]*+)"|'([^']*+)'|([^ \t\n\f\r>]*+)))?+"""
+_SELECTOR = ", ".join(
+    [
+        *sorted(ELEMENTS.keys() - {"a", "table", "tr", "td", "th"}),
+        *("base", "form", "[background]", r"a[xlink\:href]", '[style*="("]'),
+        *(f"[{name}]" for name in ANY_ELEMENT if name != "style"),
+    ]
 )
-_INSIDE_TAG = rf"""(?:[^>=]++|={_SPACE}]*+(?:"[^"]*+"|'[^']*+'|[^ \t\n\f\r>]*+))*+"""
-_RAW_TEXT = "script|style|textarea|title|xmp|iframe|noembed|noframes"
-_COMMENT = r"<!--(?:-?>|.*?(?:--!?>|\Z))"
-_RAW_ELEMENT = rf"<(?P<raw>{_RAW_TEXT})(?P<its>(?={_SPACE}/>]){_INSIDE_TAG})(?<!/)>"
-_RAW_ELEMENT += rf"(?P<content>.*?)(?=</(?P=raw){_SPACE}/>]|\Z)"
-_TAG_NAMES = "|".join([*markup.ELEMENTS, "base", "form"])
-# All that cannot hold a link is passed over inside the regular expression, in one step.
-_PLAIN_TAG = (
-    rf"<(?!(?:{_TAG_NAMES}|{_RAW_TEXT}){_SPACE}/>])[a-z]"
-    rf"""(?:(?!{"|".join(markup.ANY_ELEMENT)})[^>=]|=(?:"[^"]*+"|'[^']*+'))*+>"""
-)
-_TOKEN = re.compile(
-    rf"(?is)(?P<before>(?:[^<]++|<(?![a-z!])|{_PLAIN_TAG}|{_COMMENT}|<!)*+)"
-    rf"(?:{_RAW_ELEMENT}|<(?P<tag>[a-z][^ \t\n\f\r/>]*+)(?P<inside>{_INSIDE_TAG})|\Z)"
-)
-_HARMLESS = r"""(?: (?:class|id|title|rel|target|accesskey)="[^"]*+")*+"""
-_USUAL_ANCHOR = re.compile(
-    rf"""({_HARMLESS} href=")([\w./%-]*+)((?:#[!$-~]*+)?"{_HARMLESS})""", re.ASCII
-)
-_REFERENCE = re.compile(r"&(?:#[xX]?[0-9a-fA-F]{1,9};?|(\w+)([;=]?))")
-_PROLOGUE = re.compile(
-    rf"(?is)(?:\s++|{_COMMENT}|<[?!][^>]*+>|<(?:html|head)(?={_SPACE}>]){_INSIDE_TAG}>)*+"
-)
+_PROLOGUE = re.compile(r"(?is)(?:\s++|<!--.*?-->|<[?!][^>]*+>|<(?:html|head)\b[^<>]*+>)*+")
 _NO_ADDRESS = re.compile(r"^data:|\{\{|\$\{")  # The last two are a template's.
-_BOM = "\xef\xbb\xbf"
+_MARK = "\ud800"  # No decoded text holds one.
+_PIECE, _CUT = 2**20, "mini-spider-cut"
+_MAX_NESTING = 5
+_XLINK = "{http://www.w3.org/1999/xlink}"
+
+
+def _unencodable(error: UnicodeError) -> tuple[str | bytes, int]:
+    """A byte that was no text goes back as it was, and a new character as a reference."""
+    assert isinstance(error, UnicodeEncodeError)
+    code = ord(error.object[error.start])
+    return bytes([code & 0xFF]) if 0xDC80 <= code <= 0xDCFF else f"&#{code};", error.start + 1
+
+
+codecs.register_error("mini_spider.markup", _unencodable)
 
 
 def rewrite(body: bytes, content_type: str | None, form: Format, url: str, local: Local) -> bytes:
     encoding = encoding_of(body, content_type)
-    text = decode(body, encoding)
-    query_encoding = "utf-8" if form is Format.CSS else encoding
-    if encoding.startswith(("utf-16", "iso2022", "iso-2022")) or (
+    editor = _Editor(url, "utf-8" if form is Format.CSS else encoding, local)
+    if "xml" in (content_type or "").partition(";")[0] and (copy := editor.xml(body, encoding)):
+        return copy
+    if encoding.startswith(("utf-16", "iso2022", "replacement")) or (
         form is Format.CSS and encoding != "utf-8" and not body.isascii()
-    ):  # Their bytes can look like markup, or there is no other way to declare them.
-        encoding, body = "utf-8", text.encode("utf-8-sig")
-    editor = _Editor(url, encoding, query_encoding, local)
-    source = body.decode("latin-1")
-    if form is Format.CSS:
-        return editor.css(source).encode("latin-1")
-    source = editor.html(source)
-    declared = html_body_declared_encoding(body + b"\n")  # The newline: see `decode`.
-    undeclared = not source.startswith(_BOM) and declared != encoding
-    if form is Format.HTML and undeclared and not body.isascii():  # The header said it.
-        end = prologue.end() if (prologue := _PROLOGUE.match(source)) else 0
-        source = f'{source[:end]}<meta charset="{_label(encoding)}"/>{source[end:]}'
-    return source.encode("latin-1")
+    ):  # Their bytes do not come back from text, or there is no other way to declare them.
+        encoding, body = "utf-8", decode(body, encoding).encode("utf-8-sig")
+    text = body.decode(encoding, "surrogateescape")
+    text = editor.css(text) if form is Format.CSS else editor.html(text)
+    if form is Format.HTML and not body.isascii() and not body.startswith(codecs.BOM_UTF8):
+        text = _with_charset(text, encoding, html_body_declared_encoding(body + b"\n"))
+    return text.encode(encoding, "mini_spider.markup")
 
 
-def _label(codec: str) -> str:
-    """The name by which browsers know one of Python's codecs."""
-    special = {"cp932": "shift_jis", "cp949": "euc-kr", "cp874": "windows-874", "big5hkscs": "big5"}
-    special |= {"mac-roman": "macintosh", "mac-cyrillic": "x-mac-cyrillic"}
-    return special.get(codec) or codec.replace("_", "-").replace("iso8859", "iso-8859")
+def _with_charset(text: str, encoding: str, declared: str | None) -> str:
+    """From disk, no header tells the encoding."""
+    if declared == encoding:
+        return text
+    end = prologue.end() if (prologue := _PROLOGUE.match(text)) else 0
+    return f'{text[:end]}<meta charset="{resolve_label(encoding)}"/>{text[end:]}'
 
 
-def _unescape(value: str) -> str:
-    """In an attribute, unlike in text, `&copy=2` is no character reference."""
+def _in_pieces(text: str, handlers: list[tuple[str, Callable[[Element], None]]]) -> Iterator[str]:
+    """The rewriter takes 220 bytes for each unclosed tag, so it gets a large page piece by piece.
 
-    def character(match: re.Match[str]) -> str:
-        name, after = match.groups()
-        whole = name is None or (
-            name + ";" in html5 if after == ";" else not after and name in html5
-        )
-        return html.unescape(match[0]) if whole else match[0]
-
-    return _REFERENCE.sub(character, value) if "&" in value else value
+    A piece may end wherever a tag of our own, put there, is read as a tag.
+    """
+    start, size = 0, _PIECE
+    seen: list[object] = []
+    while start < len(text):
+        end = text.find("<", start + size)
+        piece = text[start:] if end < 0 else text[start:end] + f"<{_CUT}>"
+        seen.clear()
+        try:
+            copy = rewrite_html(piece, elements=[*handlers, (_CUT, seen.append)])
+        except ValueError:  # It nests deeper than the rewriter follows.
+            copy, seen[:] = piece, [piece]
+        if end < 0 or seen:
+            yield copy.replace(f"<{_CUT}>", "")
+            start, size = len(text) if end < 0 else end, _PIECE
+        else:
+            size *= 2
 
 
 class _Editor:
-    def __init__(self, url: str, encoding: str, query_encoding: str, local: Local) -> None:
-        self._url, self._encoding, self._query_encoding = url, encoding, query_encoding
-        self._local = local
-        self._base = url
-        self._addresses: dict[str, str] = {}
+    def __init__(self, url: str, query_encoding: str, local: Local) -> None:
+        self._url, self._query_encoding, self._local = url, query_encoding, local
+        self._base: str | None = None
+        self._targets: dict[str, str] = {}  # By the part of an anchor's href before its fragment.
 
-    def html(self, source: str) -> str:
-        if re.search("(?i)<base[ \t\n\f\r]", source):
-            self._find_base(source)
-        return _TOKEN.sub(self._token, source)
+    def css(self, text: str) -> str:
+        return self._splice(text, ANY_ELEMENT["style"])
 
-    def css(self, source: str) -> str:
-        return self._splice(source, markup.ANY_ELEMENT["style"], decoded=False)
+    def html(self, text: str, depth: int = 0) -> str:
+        def mark(element: Element) -> None:
+            """To the rewriter this element holds text, so that is marked and edited afterwards."""
+            element.prepend(_MARK + element.tag[0], html=True)
+            element.append(_MARK, html=True)
 
-    def _resolve(self, href: str) -> str:
-        return resolve_all([href], self._base, self._query_encoding)[0]
+        def edit(element: Element) -> None:
+            attributes = {name: value or "" for name, value in element.attrs}
+            if element.tag == "a":
+                attributes.pop("href", None)  # `_anchor` has it.
+            for name, value in self._edits(element.tag, attributes, depth).items():
+                if value is None:
+                    element.remove_attribute(name)
+                else:
+                    element.set_attribute(name, value)
 
-    def _find_base(self, source: str) -> None:
-        for token in _TOKEN.finditer(source):
-            if (token["tag"] or "").lower() == "base":
-                attributes = self._attributes(token["inside"])
-                if "href" in attributes:
-                    self._base = resolve(self._text(attributes["href"]), self._url) or self._url
-                    return
+        base, handlers = self._base, [(_SELECTOR, edit), ("a", self._anchor)]
+        copy = "".join(_in_pieces(text, [*handlers, ("style, noscript", mark)]))
+        if self._base != base:  # A <base> also counts for the links before it.
+            return self.html(text, depth)
+        parts = copy.split(_MARK)
+        for number in range(1, len(parts), 2):
+            tag, inner = parts[number][:1], parts[number][1:]
+            is_markup = tag == "n" and depth < _MAX_NESTING
+            parts[number] = self.html(inner, depth + 1) if is_markup else self.css(inner)
+        return "".join(parts)
 
-    def _token(self, token: re.Match[str]) -> str:
-        before, raw, its, content, tag, inside = token.groups()
-        if raw:
-            content = self.css(content) if raw.lower() == "style" else content
-            return f"{before}<{raw}{self._tag(raw.lower(), its)}>{content}"
-        if not tag:
-            return before
-        # Nearly all tags are of this one digest, and differ only in their fragment.
-        if tag == "a" and self._base == self._url and (usual := _USUAL_ANCHOR.fullmatch(inside)):
-            start, address, end = usual.groups()
-            if address not in self._addresses:
-                self._addresses[address] = (self._target(address) or address).replace("&", "&amp;")
-            return f"{before}<a{start}{self._addresses[address]}{end}"
-        return f"{before}<{tag}{self._tag(tag.lower(), inside)}"
+    def _anchor(self, element: Element) -> None:
+        """Nearly all links are here, so this does the least it can."""
+        href = element.get("href") or ""
+        address, mark, fragment = href.partition("#")
+        if address not in self._targets:
+            self._targets[address] = self._splice(address or "#", ELEMENTS["a"]["href"]).rstrip("#")
+        if href and (target := self._targets[address]) != address:
+            element.set_attribute("href", target + mark + fragment)
 
-    def _attributes(self, inside: str) -> dict[str, str]:
-        found = reversed(_ATTRIBUTE.findall(inside))  # The first of a name counts.
-        return {name.lower(): double or single or bare for name, double, single, bare in found}
+    def xml(self, body: bytes, encoding: str) -> bytes | None:
+        """None if it is not well formed."""
+        from lxml import etree  # Most crawls never load it.
 
-    def _decoded(self, raw: str) -> str:
-        return raw if raw.isascii() else raw.encode("latin-1").decode(self._encoding, "replace")
+        parser = etree.XMLParser(encoding="utf-8", resolve_entities=False, huge_tree=True)
+        with suppress(etree.XMLSyntaxError):
+            root = etree.fromstring(decode(body, encoding).encode(), parser)
+            before = etree.tostring(root)
+            for element in root.iter("{*}*"):
+                tag = etree.QName(element).localname.lower()
+                attributes = {n.replace(_XLINK, "xlink:"): value for n, value in element.items()}
+                for name, value in self._edits(tag, attributes, 0).items():
+                    if value is None:
+                        element.attrib.pop(name, "")
+                    else:
+                        element.set(name.replace("xlink:", _XLINK), value)
+                if tag == "style" and element.text:
+                    element.text = self.css(element.text)
+            if etree.tostring(root) == before and encoding == "utf-8":
+                return body
+            return etree.tostring(root.getroottree(), encoding="utf-8", xml_declaration=True)
+        return None
 
-    def _text(self, raw: str) -> str:
-        return _unescape(self._decoded(raw))
-
-    def _tag(self, tag: str, inside: str) -> str:
-        attributes = self._attributes(inside)
-        places = markup.places(tag, attributes)
+    def _edits(self, tag: str, attributes: Mapping[str, str], depth: int) -> dict[str, str | None]:
+        """The attributes to change, with None for those to take out."""
+        known = places(tag, attributes)
         edits: dict[str, str | None] = {}
-        for name, raw in attributes.items():
-            if place := places.get(name) or markup.ANY_ELEMENT.get(name):
-                text = self._text(raw)
-                if (edited := self._splice(text, place)) != text:
-                    edits[name] = edited
-        if tag == "form" and (action := self._text(attributes.get("action", ""))):
-            edits["action"] = action if action[0] == "#" else self._resolve(action) or action
-        if tag == "iframe" and "srcdoc" in attributes:
-            inner = _Editor(self._base, "utf-8", self._query_encoding, self._local)
-            page = self._text(attributes["srcdoc"]).encode().decode("latin-1")
-            edits["srcdoc"] = inner.html(page).encode("latin-1").decode()
+        for name, value in attributes.items():
+            place = known.get(name) or ANY_ELEMENT.get(name)
+            if place and (edited := self._splice(value, place)) != value:
+                edits[name] = edited
+        if tag == "form" and (action := attributes.get("action", "#"))[:1] not in "#":
+            edits["action"] = self._resolve(action) or action
+        if tag == "iframe" and "srcdoc" in attributes and depth < _MAX_NESTING:
+            inner = _Editor(self._base or self._url, self._query_encoding, self._local)
+            edits["srcdoc"] = inner.html(attributes["srcdoc"], depth + 1)
         # From disk, these would send the browser back to the server, or make it refuse the file.
-        if tag == "base":
+        if tag == "base" and "href" in attributes:
             edits["href"] = None
+            if self._base is None:
+                self._base, self._targets = resolve(attributes["href"], self._url) or self._url, {}
         elif tag == "meta" and "security-policy" in attributes.get("http-equiv", "").lower():
             edits["http-equiv"] = None
-        elif "integrity" in attributes or "crossorigin" in attributes:
-            link = self._resolve(self._text(attributes.get("src") or attributes.get("href", "")))
+        elif guards := attributes.keys() & {"integrity", "crossorigin"}:
+            link = self._resolve(attributes.get("src") or attributes.get("href", ""))
             if link and self._local(link):
-                edits |= {"integrity": None, "crossorigin": None}
-        return (
-            _ATTRIBUTE.sub(lambda match: self._attribute(match, edits), inside) if edits else inside
-        )
+                edits |= dict.fromkeys(guards)
+        return edits
 
-    def _attribute(self, match: re.Match[str], edits: dict[str, str | None]) -> str:
-        name = match[1].lower()
-        if name not in edits:
-            return match[0]
-        if (value := edits[name]) is None:
-            return ""
-        group = match.lastindex or 1
-        mark = "'" if group == 3 else '"'
-        value = value.replace("&", "&amp;").replace(mark, f"&#{ord(mark)};")
-        value = value.encode(self._encoding, "xmlcharrefreplace").decode("latin-1")
-        if group == 1:
-            return f'{match[0]}="{value}"'
-        return (
-            f"{match.string[match.start() : match.start(group) - (group < 4)]}{mark}{value}{mark}"
-        )
-
-    def _splice(self, value: str, place: markup.Place, *, decoded: bool = True) -> str:
+    def _splice(self, value: str, place: Place) -> str:
         parts: list[str] = []
         position = 0
         for start, end, href, _ in place.syntax(value):
             if href[:1] == "#" and place.kind is not Kind.PAGE:  # A shape in the page's own SVG.
                 continue
-            target = self._target(href if decoded else self._decoded_href(href))
-            if target is not None:
+            if (target := self._target(href)) is not None:
                 if end - start < len(value):  # It stands among quotes, brackets or spaces.
                     target = re.sub(r"""['"()\\ <]""", lambda c: f"%{ord(c[0]):02X}", target)
                 parts += value[position:start], target
                 position = end
         return "".join(parts) + value[position:]
 
-    def _decoded_href(self, href: str) -> str:
-        """CSS escapes may have put real characters among the bytes."""
-        return href if max(href, default="") > "\xff" else self._decoded(href)
-
     def _target(self, href: str) -> str | None:
         address, mark, fragment = href.strip().partition("#")
-        if (not address and self._base == self._url) or _NO_ADDRESS.search(address):
+        base = self._base or self._url
+        if (not address and base == self._url) or _NO_ADDRESS.search(address):
             return None
-        url = self._resolve(address) if address else self._base
-        if not url:
+        url = self._resolve(address) if address else base
+        if not 0 < len(url) <= MAX_URL_LENGTH:
             return None
         if not fragment.isascii():
-            fragment = quote(fragment, safe=string.punctuation)
+            fragment = quote(fragment, string.punctuation, errors="replace")
         return (self._local(url) or url) + mark + fragment
+
+    def _resolve(self, href: str) -> str:
+        href = href if href.isascii() else re.sub("[\udc80-\udcff]", "\ufffd", href)
+        return resolve_all([href], self._base or self._url, self._query_encoding)[0]

@@ -66,7 +66,7 @@ def _schema() -> frostwork.Page:
     schema.field_all("stream", "a::attr(href), a[href] ::text, a[href] img::attr(alt)")
     schema.field_all("anchors", "[id]::attr(id), a::attr(name)")
     schema.field("base", "base::attr(href)")
-    schema.many("inert", _INERT, {})
+    schema.field("inert", f"{_INERT} *::attr(href), {_INERT} *::attr(src)")
     for selector in _COLUMNS:
         schema.field_all(selector, selector)
     for tag, more in _GROUPS.items():
@@ -114,7 +114,7 @@ class Scan:
 
 def scan(body: bytes, encoding: str) -> Scan:
     item = _SCHEMA.extract(body, encoding)
-    if item.value("inert"):
+    if item.get("inert") is not None:
         item = _SCHEMA.extract(_without_templates(decode(body, encoding)), "utf-8")
 
     hrefs: Hrefs = {Kind.PAGE: _anchor_texts(item, keep_fragments=False)}

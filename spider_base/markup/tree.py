@@ -9,7 +9,7 @@ from typing import Any
 
 from lxml import etree
 
-Element = etree._Element
+Element = etree._Element  # noqa: SLF001
 _MAX_DEPTH = 1000
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _XPATH = re.compile(r"\s*(\(*\.{0,2}/|\(*@|[a-z-]+\(|(?:[a-z-]+-self|descendant|child)::)")

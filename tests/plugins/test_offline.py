@@ -41,7 +41,7 @@ def test_links_lead_through_redirects_to_the_saved_files(site, crawl, output):
         }
     )
     crawl(s.url)
-    assert home(output) == "home<a href='d/a%20b.html#x'><a href='d/a%20b.html'>"
+    assert home(output) == 'home<a href="d/a%20b.html#x"><a href="d/a%20b.html">'
 
 
 def test_assets_share_their_disk_and_a_refresh_rewrites_only_what_it_must(site, crawl, output):
