@@ -103,10 +103,29 @@ class Task(NamedTuple):
     attempt: int = 0
     round: int = 0  # How often a hook has asked for this URL again, and kept the answer it had.
     repeats: int = 0  # How often a hook has asked for it again in all.
+    revisit: bool = False  # In an offer: ask for the URL once more, though it may be done.
 
-    @property
-    def rank(self) -> tuple[int, int, int]:
-        return self.tier, self.depth, self.hops
+    def improves_on(self, other: "Task") -> bool:
+        """Whether its links would get further than the other's did."""
+        nearer = (self.depth, self.hops) < (other.depth, other.hops)
+        return nearer or self.tier < other.tier or self.role != other.role
+
+    def merged(self, offer: "Task") -> "Task":
+        """The shortest way that is allowed, with the best tier and priority, and all the roles."""
+        if (self.tier == Tier.SKIPPED) != (offer.tier == Tier.SKIPPED):
+            return offer if self.tier == Tier.SKIPPED else self
+        way = offer if (offer.depth, offer.hops) < (self.depth, self.hops) else self
+        if self.tier == Tier.SKIPPED:
+            return way
+        return self._replace(
+            tier=min(self.tier, offer.tier),
+            depth=way.depth,
+            hops=way.hops,
+            role=self.role | offer.role,
+            priority=min(self.priority, offer.priority),
+            referrer=way.referrer,
+            trail=(offer if offer.revisit else way).trail,
+        )
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

@@ -15,11 +15,11 @@ from config_load import load_config
 from loopback import answer, links, moved, raw, sequence, stall, text, tree
 from mini_spider import CrawlError, Outcome, Result, Summary
 from spider_base.config.settings import Policy
-from spider_base.frontier import local
+from spider_base.frontier import local, offers
 from spider_base.frontier.scope import Scope
 from spider_base.output.results import Results
 from spider_base.output.state import CrawlState
-from spider_base.values import Attempt, Links
+from spider_base.values import Attempt, Links, Tier
 
 _crawls = itertools.count()
 
@@ -29,7 +29,7 @@ def where(request, monkeypatch):
     if request.param == "forgetful":
         monkeypatch.setattr(local, "BATCH", 1)
         monkeypatch.setattr(local, "MAX_ENTRIES", 0)
-        monkeypatch.setattr(url_table, "MAX_REMEMBERED", 0)
+        monkeypatch.setattr(offers, "MAX_REMEMBERED", 0)
     return request.getfixturevalue("redis_server").url if request.param == "redis" else "local"
 
 
@@ -38,62 +38,65 @@ def crawl(crawl, where):
     return lambda *seeds, **options: crawl(*seeds, url_table=where, fresh=True, **options)
 
 
-def shortest_depths(graph, max_depth):
-    depths = {0: 0}
-    for _ in range(len(graph) + 1):
-        for source, target, kind in graph:
-            depth = depths.get(source, 99) + (kind == "page")
-            if depth <= min(max_depth, depths.get(target, 99)):
-                depths[target] = depth
-    return depths
+NODES, OUTSIDE = range(14), range(9, 14)
+URLS = [f"http://{'b' if node in OUTSIDE else 'a'}.test/{node}" for node in NODES]
 
 
-NODES = st.integers(0, 11)
+def best_ways(graph, max_depth):
+    """node -> its tier and depth, with external = links. All edges are relaxed in turn."""
+    tiers, depths, assets = {0: Tier.INSIDE}, {0: 0}, set()
+    for _ in range(4 * len(NODES)):
+        for source, target, kind in (edge for edge in graph if edge[0] in tiers):
+            depth = depths[source] + (kind == "page")
+            is_read = kind == "redirect" or tiers[source] != Tier.STATUS
+            leads_further_out = kind == "page" and source in OUTSIDE and target in OUTSIDE
+            if is_read and not leads_further_out and depth <= max_depth:
+                if kind == "embed" or (kind == "redirect" and source in assets):
+                    assets.add(target)
+                outside = Tier.OUTSIDE if target in assets else Tier.STATUS
+                tiers[target] = outside if target in OUTSIDE else Tier.INSIDE
+                depths[target] = min(depth, depths.get(target, depth))
+    return {node: (tiers[node], depths[node]) for node in tiers}
+
+
+NODE = st.sampled_from(NODES)
 
 
 @settings(max_examples=min(settings().max_examples, 1500))
 @given(
-    st.lists(
-        st.tuples(NODES, NODES, st.sampled_from(["page", "page", "page", "embed"])), min_size=15
-    ),
+    st.lists(st.tuples(NODE, NODE, st.sampled_from(["page", "page", "embed"])), min_size=20),
+    st.dictionaries(st.sampled_from(NODES[1:]), NODE, max_size=5),
     st.integers(1, 4),
     st.randoms(),
 )
-def test_any_order_of_answers_gives_the_shortest_paths(where, graph, max_depth, random):
-    options = {
-        "url_table": where,
-        "max_depth": max_depth,
-        "obey_robots": False,
-        "crawl_interval": 0,
-    }
-    config = load_config(None, ["http://a.test/0"], options)
-    state, turns, flying, fetched = CrawlState(None, "snapshot"), queue.SimpleQueue(), [], Counter()
+def test_any_order_of_answers_gives_the_shortest_paths(where, edges, redirects, max_depth, random):
+    graph = [edge for edge in edges if edge[0] not in redirects]
+    graph += [(source, target, "redirect") for source, target in redirects.items()]
+    options = {"url_table": where, "max_depth": max_depth, "external": "links"}
+    config = load_config(None, URLS[:1], options | {"obey_robots": False, "crawl_interval": 0})
+    state, due, flying, fetched = CrawlState(None, "snapshot"), queue.SimpleQueue(), [], Counter()
+    results, scope = Results(state, Summary()), Scope(config, Policy())
     table = url_table.UrlTable(
-        config,
-        Policy(),
-        Scope(config, Policy()),
-        state,
-        results := Results(state, Summary()),
-        flush_stores=list,
-        start=turns.put,
-        report=id,
+        config, Policy(), scope, state, results, flush_stores=None, start=due.put, report=id
     )
     table.open(f"oracle {next(_crawls)}", resume=False)
     while table.dispatch(patience=0):
-        while not turns.empty():
-            flying.append(turns.get().task)
+        while not due.empty():
+            flying.append(due.get().task)
+        if not flying:
+            continue
         task = flying.pop(random.randrange(len(flying)))
-        node = int(task.url.rpartition("/")[2])
-        fetched[node] += 1
-        found = Links({}, {})
+        node, found = URLS.index(task.url), Links({}, {})
+        fetched[node, task.tier] += 1
         for _, target, kind in (edge for edge in graph if edge[0] == node):
-            found.found.setdefault(kind, {})[f"http://a.test/{target}"] = ""
+            if kind == "redirect" or task.tier != Tier.STATUS:
+                found.found.setdefault(kind, {})[URLS[target]] = ""
         table.finish(task, Attempt(Result(task, Outcome.OK, packed_links=found.pack()), found, 0))
     table.collect()
     table.close()
-    depths = {int(r.url.rpartition("/")[2]): r.depth for r in results.where(Outcome.OK)}
-    assert depths == shortest_depths(graph, max_depth)
-    assert fetched == Counter(depths.keys())
+    ways = {URLS.index(r.url): (r.task.tier, r.depth) for r in results.where(Outcome.OK)}
+    assert ways == best_ways(graph, max_depth)
+    assert set(fetched.values()) == {1}
 
 
 def test_one_thread_goes_breadth_first(site, crawl):

@@ -8,36 +8,35 @@ from collections import deque
 from collections.abc import Callable, Collection
 
 from spider_base.errors import CrawlError
-from spider_base.frontier.rows import Limits, Opening, Release
+from spider_base.frontier.rows import BATCH, Limits, Opening, Settlement
 from spider_base.frontier.schedule import NOTHING, Entry, Key, Schedule
 from spider_base.output.results import Results
 from spider_base.output.state import CrawlState, Row
 from spider_base.urls import host_of
-from spider_base.values import Assignment, Links, Mode, Outcome, Progress, Task, Tier
+from spider_base.values import NO_LINKS, Assignment, Links, Mode, Outcome, Progress, Task, Tier
 
-BATCH = 40  # Results in one commit.
 MAX_ENTRIES = 100_000  # Rows in memory.
 
 
 class LocalFrontier:
-    losses = 0
+    resets = 0
 
     def __init__(
         self,
         state: CrawlState,
         results: Results,
         lock: threading.Lock,
-        flush_stores: Callable[[], None],
+        flush_stores: Callable[[], None] | None,
         limits: Limits,
     ) -> None:
-        self.moves: list[tuple[str, str]] = []
+        self.seed_moves: list[tuple[str, str]] = []
         self._state, self._lock, self._flush_stores = state, lock, flush_stores
         self._results = results
         self._schedule = Schedule(limits, self._read_waiting)
         self._entries: dict[str, Entry] = {}
         self._partial = False  # The state has rows that `_entries` lacks.
         self._dirty: dict[Entry, None] = {}
-        self._stale: deque[Entry] = deque()
+        self._improved: deque[Entry] = deque()
         self._number = self._done = self._waiting = self._failed = self._unwritten = 0
         self._moves_written = 0
         self._committing = threading.Lock()
@@ -50,14 +49,12 @@ class LocalFrontier:
             refreshes = state.begin(notes | {"seeded": False})
             return Opening(Mode.REFRESH if refreshes else Mode.START, run_time, needs_seeds=True)
         self._partial, self._number = True, state.last_number()
-        while len(self.moves) < state.note("moves"):
-            self.moves += map(tuple, state.note(f"moves from {len(self.moves)}"))
-        self._moves_written = len(self.moves)
+        while len(self.seed_moves) < state.note("moves"):
+            self.seed_moves += map(tuple, state.note(f"moves from {len(self.seed_moves)}"))
+        self._moves_written = len(self.seed_moves)
         self._done, self._failed = state.note("counts")
         for name, priority, count in state.waiting_hosts():
-            host = self._schedule.host(name)
-            host.unread = priority, 0
-            self._schedule.line_up(host)
+            self._schedule.add_unread(name, priority)
             self._waiting += count
         return Opening(Mode.RESUME, state.note("run_time"), needs_seeds=not state.note("seeded"))
 
@@ -65,14 +62,38 @@ class LocalFrontier:
         self._state.set_notes({"seeded": True})
 
     def claim(self, held: Collection[str]) -> Assignment | None:
-        entry = self._schedule.claim(held)
-        if entry is None:
+        if not (entry := self._schedule.claim(held)):
             return None
         return Assignment(entry.task, entry.result if entry.task.round else None)
 
-    def update(self, offers: list[Task], release: Release | None = None) -> None:
-        if release:
-            self._release(release)
+    def free_host(self, task: Task, pause: float | None, interval: float | None = None) -> None:
+        self._schedule.release(host_of(task.url), pause, interval)
+
+    def settle(self, settlement: Settlement, offers: list[Task]) -> None:
+        claimed, result, back, delay, refund = settlement
+        entry = self._entries[claimed.url]
+        task, entry.result = entry.task, result or entry.result  # It may have improved in flight.
+        if refund:
+            self._schedule.refund()
+        if back:
+            priority = min(task.priority, back.priority)
+            entry.task = task._replace(
+                attempt=back.attempt, round=back.round, repeats=back.repeats, priority=priority
+            )
+            self._schedule.add(entry, delay)
+        elif task.tier < claimed.tier:
+            self._start_over(entry)
+        else:
+            entry.done, entry.busy, self._dirty[entry] = True, False, None
+            self._waiting -= 1
+            self._done += 1
+            self._unwritten += 1
+            self._failed += result is not None and result.outcome is Outcome.BROKEN
+            if task is not claimed and task.improves_on(claimed):
+                self._improved.append(entry)
+        self.offer(offers)
+
+    def offer(self, offers: list[Task]) -> None:
         if self._partial and (unknown := [o.url for o in offers if o.url not in self._entries]):
             for row in self._state.find(unknown):
                 self._recall(row)
@@ -84,63 +105,27 @@ class LocalFrontier:
                 entry = self._entries[offer.url] = Entry(self._number, offer, done=True)
                 self._dirty[entry] = None
                 if offer.tier != Tier.SKIPPED:
-                    self._wait(entry)
-
-    def _wait(self, entry: Entry) -> None:
-        entry.done, entry.result = False, None
-        entry.task = entry.task._replace(attempt=0) if entry.task.attempt else entry.task
-        self._waiting += 1
-        self._schedule.add(self._schedule.host(host_of(entry.task.url)), entry)
+                    self._start_over(entry)
 
     def _merge(self, entry: Entry, offer: Task) -> None:
-        old, returns = entry.task, offer.attempt < 0
-        new = offer if offer.rank < old.rank else old
-        if Tier.SKIPPED not in (old.tier, offer.tier):
-            new = new._replace(
-                role=old.role | offer.role,
-                priority=min(old.priority, offer.priority),
-                trail=offer.trail if returns else new.trail,
-                attempt=old.attempt,
-                round=old.round,
-                repeats=old.repeats,
-            )
-        if new == old and not returns:
+        old = entry.task
+        if (new := old.merged(offer)) == old and not offer.revisit:
             return
         entry.task, self._dirty[entry] = new, None
         if not entry.done:
             if new.priority < old.priority and not entry.busy:
-                self._schedule.add(self._schedule.host(host_of(new.url)), entry)
-        elif new.tier < old.tier or returns:
-            entry.task = new._replace(round=0)
-            self._wait(entry)
-        elif new.tier != Tier.SKIPPED and (new.rank, new.role) != (old.rank, old.role):
-            self._stale.append(entry)
+                self._schedule.add(entry)
+        elif new.tier < old.tier or offer.revisit:
+            self._start_over(entry)
+        elif new.tier != Tier.SKIPPED and new.improves_on(old):
+            self._improved.append(entry)
 
-    def _release(self, release: Release) -> None:
-        claimed, result, back = release.task, release.result, release.back
-        entry, host = self._entries[claimed.url], self._schedule.host(host_of(claimed.url))
-        task = entry.task  # It may have improved while in flight.
-        if release.interval is not None:
-            host.interval = release.interval
-        entry.result = result or entry.result
-        if back:
-            priority = min(task.priority, back.priority)
-            entry.task = task._replace(
-                attempt=back.attempt, round=back.round, repeats=back.repeats, priority=priority
-            )
-            self._schedule.add(host, entry, release.delay)
-        elif task.tier < claimed.tier:
-            entry.task = task._replace(attempt=0, round=0)
-            self._schedule.add(host, entry)
-        else:
-            entry.done, entry.busy, self._dirty[entry] = True, False, None
-            self._waiting -= 1
-            self._done += 1
-            self._unwritten += 1
-            self._failed += result is not None and result.outcome is Outcome.BROKEN
-            if task is not claimed and (task.rank, task.role) != (claimed.rank, claimed.role):
-                self._stale.append(entry)
-        self._schedule.release(host, release.pause, asked=release.asked, refund=release.refund)
+    def _start_over(self, entry: Entry) -> None:
+        self._waiting += entry.done
+        entry.done, entry.result = False, None
+        if _is_begun(entry.task):
+            entry.task = entry.task._replace(attempt=0, round=0)
+        self._schedule.add(entry)
 
     def _recall(self, row: Row) -> Entry:
         number, done, task = row
@@ -151,18 +136,18 @@ class LocalFrontier:
         rest = (rows[-1][2].priority, rows[-1][0] + 1) if len(rows) == count else NOTHING
         return [self._recall(row) for row in rows], rest
 
-    def stale(self) -> tuple[Task, Links] | None:
-        if not self._stale:
+    def improved(self) -> tuple[Task, Links] | None:
+        if not self._improved:
             return None
-        entry = self._stale[0]
+        entry = self._improved[0]
         result = entry.result or self._results.get(entry.task.url)
-        return entry.task, result.links if result else Links({}, {})
+        return entry.task, result.links if result else NO_LINKS
 
-    def refreshed(self, task: Task) -> None:
-        self._stale.popleft()
+    def reoffered(self, task: Task) -> None:
+        self._improved.popleft()
 
-    def add_move(self, target: str, source: str) -> None:
-        self.moves.append((target, source))
+    def add_seed_move(self, target: str, source: str) -> None:
+        self.seed_moves.append((target, source))
 
     def due_in(self) -> float:
         return self._schedule.due_in()
@@ -171,7 +156,6 @@ class LocalFrontier:
         return Progress(self._done, self._waiting, self._failed)
 
     def wants_commit(self) -> bool:
-        """True for one caller in each batch."""
         full = self._unwritten >= BATCH
         self._unwritten = 0 if full else self._unwritten
         return full
@@ -185,13 +169,16 @@ class LocalFrontier:
                 rows = [(entry.number, entry.done, entry.task) for entry in batch]
                 written = [(entry, entry.result) for entry in batch if entry.done and entry.result]
                 notes: dict[str, object] = {"counts": [self._done, self._failed]}
-                if len(self.moves) > self._moves_written:
-                    notes[f"moves from {self._moves_written}"] = self.moves[self._moves_written :]
-                    notes["moves"] = self._moves_written = len(self.moves)
+                if len(self.seed_moves) > self._moves_written:
+                    notes[f"moves from {self._moves_written}"] = self.seed_moves[
+                        self._moves_written :
+                    ]
+                    notes["moves"] = self._moves_written = len(self.seed_moves)
             if not rows and len(notes) == 1:
                 return
             try:
-                self._flush_stores()
+                if self._flush_stores:
+                    self._flush_stores()
                 self._state.write(
                     rows, [(entry.number, result) for entry, result in written], notes
                 )
@@ -223,4 +210,4 @@ class LocalFrontier:
 
 def _is_begun(task: Task) -> bool:
     """Attempts and rounds are kept in memory only."""
-    return bool(task.attempt or task.round)
+    return bool(task.attempt or task.repeats)

@@ -1,12 +1,14 @@
 """What the URL table needs from the place that keeps its rows: SQLite here, or Redis.
 
-The table holds all the policy. A frontier only keeps tasks, merges them and hands them out.
+The table holds the policy. A frontier only keeps tasks, merges them and hands them out.
 """
 
 from collections.abc import Collection
 from typing import NamedTuple, Protocol
 
 from spider_base.values import Assignment, Links, Mode, Progress, Result, Task
+
+BATCH = 40  # Results in one commit.
 
 
 class Limits(NamedTuple):
@@ -25,26 +27,26 @@ class Opening(NamedTuple):
     needs_seeds: bool
 
 
-class Release(NamedTuple):
-    """The end of a turn."""
+class Settlement(NamedTuple):
+    """What becomes of a claimed task."""
 
     task: Task  # As it was claimed.
     result: Result | None = None
-    back: Task | None = None  # The task goes back as this, after `delay`.
+    back: Task | None = None  # It waits again, with these counts and priority, after `delay`.
     delay: float = 0
-    pause: float = 0  # The host's next request waits at least this long.
-    interval: float | None = None  # The host's new interval.
-    asked: bool = True  # A request was sent.
-    refund: bool = False  # The task gives its share of max_pages back.
+    refund: bool = False  # It gives its share of max_pages back.
 
 
 class Frontier(Protocol):
-    """From `claim` to `due_in`, and `wants_commit`, are called under the table's lock."""
+    """From `claim` to `wants_commit`, the methods are called under the table's lock.
+
+    Each task that is claimed is followed by `free_host`, and then by `settle`.
+    """
 
     # Seeds' redirects, as (target, source). They widen the scope, and only ever grow.
-    moves: list[tuple[str, str]]
+    seed_moves: list[tuple[str, str]]
     # Rises when offers that were made may have been lost, so that they are made again.
-    losses: int
+    resets: int
 
     def open(self, digest: str, run_time: str, *, resume: bool) -> Opening: ...
 
@@ -54,32 +56,37 @@ class Frontier(Protocol):
     def claim(self, held: Collection[str]) -> Assignment | None:
         """A task that may start now, on a host that is not held."""
 
-    def update(self, offers: list[Task], release: Release | None = None) -> None:
-        """End a turn and merge offers, both or neither.
+    def free_host(self, task: Task, pause: float | None, interval: float | None = None) -> None:
+        """The request is over, and the host's next waits for `pause`. None: nothing was sent."""
 
-        A URL keeps its best rank, its lowest priority and all its roles. It waits again if
-        its tier improves, or if the offer's `attempt` is -1. Otherwise, one that is done and
-        improves becomes stale.
+    def settle(self, settlement: Settlement, offers: list[Task]) -> None:
+        """End a claim and merge its offers: both, or neither if the claim has expired."""
+
+    def offer(self, offers: list[Task]) -> None:
+        """Merge tasks into the rows, by the rule of `Task.merged`.
+
+        One that is done waits again if its tier improves, or if the offer is a `revisit`.
         """
 
-    def stale(self) -> tuple[Task, Links] | None:
-        """A done task whose links must be offered again. `refreshed` says that they were."""
+    def improved(self) -> tuple[Task, Links] | None:
+        """A done task that was found by a better way, so that its links are offered again."""
 
-    def refreshed(self, task: Task) -> None: ...
+    def reoffered(self, task: Task) -> None: ...
 
-    def add_move(self, target: str, source: str) -> None: ...
+    def add_seed_move(self, target: str, source: str) -> None: ...
 
     def due_in(self) -> float:
         """Seconds until `claim` is worth a try; infinite when the crawl has nothing more."""
 
     def progress(self) -> Progress: ...
 
-    def wants_commit(self) -> bool: ...
+    def wants_commit(self) -> bool:
+        """True for one caller in each batch."""
 
     def commit(self) -> None:
-        """Make the work so far durable."""
+        """Flush the stores, and then make the work so far durable."""
 
     def collect(self) -> None:
-        """Bring the state up to date with the whole crawl."""
+        """Bring the crawl state up to date with the whole crawl."""
 
     def close(self) -> None: ...

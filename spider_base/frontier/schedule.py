@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from heapq import heappop, heappush
 
 from spider_base.frontier.rows import Limits
+from spider_base.urls import host_of
 from spider_base.values import FIRST, Result, Task
 
 Key = tuple[float, int]  # Priority, then the order of discovery.
@@ -56,7 +57,7 @@ class Schedule:
         self._hosts: dict[str, Host] = {}
         self._due: list[tuple[int, float, int, int, Host]] = []
         self._resting: list[tuple[float, int, Host]] = []
-        self._retries: list[tuple[float, int, Entry, Host]] = []
+        self._retries: list[tuple[float, int, Entry]] = []
         self._over_budget: set[Host] = set()
         self._tickets = 0
 
@@ -66,12 +67,19 @@ class Schedule:
             host = self._hosts[name] = Host(name, len(self._hosts), self._limits.interval_of(name))
         return host
 
-    def add(self, host: Host, entry: Entry, delay: float = 0) -> None:
+    def add_unread(self, name: str, priority: float) -> None:
+        """A host whose waiting tasks are all in the crawl state."""
+        host = self.host(name)
+        host.unread = priority, 0
+        self.line_up(host)
+
+    def add(self, entry: Entry, delay: float = 0) -> None:
         """Queue a waiting entry, or move it up after its priority has improved."""
+        host = self.host(host_of(entry.task.url))
         self._tickets += 1
         entry.busy = delay > 0
         if entry.busy:
-            heappush(self._retries, (time.monotonic() + delay, self._tickets, entry, host))
+            heappush(self._retries, (time.monotonic() + delay, self._tickets, entry))
             return
         priority = entry.task.priority
         improves = priority < host.priority
@@ -99,8 +107,7 @@ class Schedule:
         """The best task of the due host with the fewest requests in flight."""
         now = time.monotonic()
         while self._retries and self._retries[0][0] <= now:
-            _, _, retry, host = heappop(self._retries)
-            self.add(host, retry)
+            self.add(heappop(self._retries)[2])
         while self._resting and self._resting[0][0] <= now:
             _, ticket, host = heappop(self._resting)
             if ticket == host.ticket:
@@ -140,18 +147,21 @@ class Schedule:
             self._tickets += 1
             heappush(host.queue, (entry.task.priority, entry.number, self._tickets, entry))
 
-    def release(self, host: Host, pause: float, *, asked: bool, refund: bool) -> None:
-        """A turn is over. One in which nothing was asked gives its pause back."""
+    def release(self, name: str, pause: float | None, interval: float | None) -> None:
+        """A claim is over. One for which nothing was sent gives its pause back."""
+        host = self.host(name)
         host.in_flight -= 1
-        if not asked:
+        host.interval = host.interval if interval is None else interval
+        if pause is None:
             host.next_start = 0
         elif pause > 0:
             host.next_start = max(host.next_start, time.monotonic() + pause)
-        if refund:
-            self.budget += 1
-            while self._over_budget:
-                self.line_up(self._over_budget.pop())
         self.line_up(host)
+
+    def refund(self) -> None:
+        self.budget += 1
+        while self._over_budget:
+            self.line_up(self._over_budget.pop())
 
     def due_in(self) -> float:
         """Seconds until something may start; infinite if nothing will."""

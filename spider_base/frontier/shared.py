@@ -1,7 +1,8 @@
 """The frontier that several processes share. Redis does the work, in shared.lua.
 
-A task in flight is leased. Live workers renew their leases, a dead one's tasks return, and an
-answer that comes after its lease has ended changes nothing.
+A claimed task is leased. Live workers renew their leases, a dead one's tasks return, and an
+answer that comes after its lease has ended changes nothing. Steps wait in a list and go along
+with the next claim, so a page costs one round trip.
 """
 
 import hashlib
@@ -17,10 +18,10 @@ from pathlib import Path
 from typing import Any
 
 from spider_base.errors import ConfigError, CrawlError, missing_driver
-from spider_base.frontier.rows import Limits, Opening, Release
+from spider_base.frontier.rows import BATCH, Limits, Opening, Settlement
 from spider_base.output.state import CrawlState
 from spider_base.urls import host_of, without_password
-from spider_base.values import Assignment, Links, Mode, Outcome, Progress, Result, Task
+from spider_base.values import NO_LINKS, Assignment, Links, Mode, Outcome, Progress, Result, Task
 
 try:
     import redis
@@ -32,25 +33,35 @@ except ImportError as error:
 LEASE = 15.0
 PATIENCE = 20.0  # Seconds that Redis may be away.
 _POLL = 0.05  # Other workers add tasks without telling this one.
+Step = dict[str, Any]
 
 
-def _task(values: list[Any]) -> Task:
-    task = Task(*values)  # Lua has no None in its arrays.
-    return task._replace(referrer=task.referrer or None, refusal=task.refusal or None)
+def _named(value: Task | Result, leave_out: Collection[str] = ()) -> dict[str, Any]:
+    """Lua has no null, so a field that is None is left out."""
+    fields = zip(value._fields, value, strict=True)
+    return {name: each for name, each in fields if each is not None and name not in leave_out}
 
 
-def _plain(task: Task) -> list[Any]:
-    return ["" if value is None else value for value in task]
+def _with_hosts(offers: list[Task]) -> list[tuple[str, dict[str, Any]]]:
+    return [(host_of(offer.url), _named(offer)) for offer in offers]
 
 
 def _pack(result: Result) -> bytes:
-    return json.dumps(result[1:-1]).encode() + b"\n" + result.packed_links
+    return (
+        json.dumps(_named(result, ("task", "packed_links"))).encode() + b"\n" + result.packed_links
+    )
 
 
 def _unpack(task: Task, packed: bytes) -> Result:
     head, _, links = packed.partition(b"\n")
-    outcome, *rest = json.loads(head)
-    return Result._make([task, Outcome(outcome), *rest, links])
+    fields = json.loads(head)
+    if isinstance(fields, list):  # Format 1 kept them by position.
+        fields = dict(zip(Result._fields[1:], fields, strict=False))
+    return Result(task, **fields | {"outcome": Outcome(fields["outcome"]), "packed_links": links})
+
+
+def _milliseconds(seconds: float) -> int:
+    return math.ceil(seconds * 1000)
 
 
 def client_for(url: str) -> redis.Redis:
@@ -69,158 +80,194 @@ def client_for(url: str) -> redis.Redis:
 
 class RedisFrontier:
     def __init__(
-        self, url: str, state: CrawlState, flush_stores: Callable[[], None], limits: Limits
+        self,
+        url: str,
+        state: CrawlState,
+        lock: threading.Lock,
+        flush_stores: Callable[[], None] | None,
+        limits: Limits,
     ) -> None:
-        self.moves: list[tuple[str, str]] = []
-        self.losses = 0
-        self._name, self._state, self._flush_stores = without_password(url), state, flush_stores
+        self.seed_moves: list[tuple[str, str]] = []
+        self.resets = 0
+        self._name, self._state = without_password(url), state
+        self._lock, self._flush_stores = lock, flush_stores
         self._redis = client_for(url)
-        self._script = self._redis.register_script(
-            Path(__file__).with_name("shared.lua").read_text()
-        )
-        self._rules: dict[str, Any] = {
-            "interval": math.ceil(limits.interval * 1000),
+        self._script = self._redis.register_script(Path(__file__).with_suffix(".lua").read_text())
+        self._given: dict[str, Any] = {
+            "worker": os.urandom(8).hex(),
+            "epoch": "",
+            "span": _milliseconds(LEASE),
+            "interval": _milliseconds(limits.interval),
             "intervals": dict.fromkeys(limits.unpaced, 0),
             "host_threads": limits.host_threads,
-            "span": LEASE * 1000,
         } | ({"budget": limits.pages} if limits.pages < math.inf else {})
-        self._worker, self._prefix, self._epoch = os.urandom(8).hex(), "", ""
+        self._prefix, self._numbers = "", itertools.count()
         self._leases: dict[str, str] = {}
-        self._numbers = itertools.count()
-        self._stale, self._due_in = 0, 0.0
+        self._steps: list[Step] = []  # Not sent yet.
+        self._unflushed: list[Settlement] = []  # Their pages are not durable in the stores yet.
+        self._improved, self._next_claim, self._is_over = 0, 0.0, False
         self._progress = Progress(0, 0, 0)
-        self._closed = threading.Event()
+        self._committing, self._closed = threading.Lock(), threading.Event()
         self._failure: CrawlError | None = None
 
-    def _send(self, operation: str, arguments: dict[str, Any], packed: bytes = b"") -> Any:
-        message = json.dumps([operation, self._worker, self._epoch, arguments])
-        return self._script([self._prefix], [message, packed])
+    def _send(self, *steps: Step) -> Any:
+        packed: list[bytes] = []
+        plain = []
+        for step in steps:
+            if "result" in step:
+                packed.append(step["result"])
+                step = step | {"result": len(packed) + 1}
+            plain.append(step)
+        return self._script([self._prefix], [json.dumps(self._given | {"steps": plain}), *packed])
 
-    def _call(self, operation: str, packed: bytes = b"", **arguments: Any) -> Any:
-        """One step, tried until Redis is back. A repeat at worst leaves a task to its lease."""
-        give_up = time.monotonic() + (PATIENCE if self._epoch else 0)
+    def _call(self, *last: Step) -> Any:
+        """Send the steps, until Redis is back. A repeat at worst leaves a task to its lease."""
+        steps, self._steps = [*self._steps, *last], []
+        give_up = time.monotonic() + (PATIENCE if self._given["epoch"] else 0)
         while not self._failure:
             try:
-                reply = self._send(operation, arguments, packed)
-                if reply is None:
+                if (reply := self._send(*steps)) is None:
                     self._failure = CrawlError(f"Redis at {self._name} has lost this crawl")
                     break
-                answer, self._stale, moves, counts = reply
-                if moves > len(self.moves):
-                    more: Any = self._redis.lrange(self._prefix + "moves", len(self.moves), -1)
-                    self.moves += [tuple(json.loads(move)) for move in more]
+                answer, expired, self._improved, moves, counts = reply
+                if moves > len(self.seed_moves):
+                    more: Any = self._redis.lrange(self._prefix + "moves", len(self.seed_moves), -1)
+                    self.seed_moves += [tuple(json.loads(move)) for move in more]
                 self._progress = Progress(*(int(count or 0) for count in counts))
+                self.resets += expired
                 return answer
             except redis.RedisError as error:
                 away = isinstance(error, redis.ConnectionError | redis.TimeoutError)
                 if not away or time.monotonic() >= give_up:
                     self._failure = CrawlError(f"cannot use Redis at {self._name}: {error}")
                     break
-                self.losses += 1  # A restart may have taken it back a little.
+                self.resets += 1  # A restart may have taken it back a little.
                 time.sleep(0.2)
         raise self._failure
 
+    def _add(self, name: str, **fields: Any) -> None:
+        self._steps.append({"name": name} | {k: v for k, v in fields.items() if v is not None})
+        self._next_claim, self._is_over = 0, False
+
+    def _lease(self, task: Task) -> dict[str, Any]:
+        return {"url": task.url, "lease": self._leases[task.url]}
+
     def open(self, digest: str, run_time: str, *, resume: bool) -> Opening:
         self._prefix = f"mini_spider:{{{hashlib.sha256(digest.encode()).hexdigest()[:20]}}}:"
-        mode, *rest = self._call(
-            "open", fresh=not resume, run_time=run_time, span=LEASE * 1000, leases={}
-        )
+        mode, *rest = self._call({"name": "open", "fresh": not resume, "run_time": run_time})
         if mode == b"busy":
-            raise CrawlError(
-                f"--fresh is refused while workers are active on this crawl ({rest[0]})"
-            )
-        if mode == b"format":
+            what = "this crawl cannot be upgraded" if resume else "--fresh is refused"
+            raise CrawlError(f"{what} while workers are active on it ({rest[0]})")
+        if mode == b"newer":
             raise CrawlError("Redis holds this crawl in a newer format; upgrade, or use --fresh")
-        self._epoch = rest[0].decode()
-        threading.Thread(target=self._renew, daemon=True).start()
+        self._given["epoch"] = rest[0].decode()
+        threading.Thread(target=self._keep_alive, daemon=True).start()
         return Opening(Mode(mode.decode()), rest[1].decode(), needs_seeds=not rest[2])
 
-    def _renew(self) -> None:
+    def _keep_alive(self) -> None:
         while not self._closed.wait(LEASE / 5):
-            with suppress(redis.RedisError):  # The crawl's own calls report an outage.
-                self._send("renew", {"leases": dict(self._leases), "span": LEASE * 1000})
+            self._renew(LEASE)
+
+    def _renew(self, span: float) -> None:
+        with suppress(redis.RedisError):  # The crawl's own calls report an outage.
+            self._send({"name": "renew", "leases": dict(self._leases), "span": _milliseconds(span)})
 
     def seeded(self) -> None:
-        self._call("seeded")
+        self._call({"name": "seeded"})
 
     def claim(self, held: Collection[str]) -> Assignment | None:
-        lease = f"{self._worker}-{next(self._numbers)}"
-        wait, *found = self._call("claim", held=list(held), lease=lease, **self._rules)
-        self._due_in = (
-            math.inf if wait < 0 else min(wait / 1000 or _POLL, _POLL) if not found else 0
-        )
+        if time.monotonic() < self._next_claim:
+            return None
+        lease = f"{self._given['worker']}-{next(self._numbers)}"
+        wait, *found = self._call({"name": "claim", "held": list(held), "lease": lease})
+        self._is_over = wait < 0
+        self._next_claim = time.monotonic() + min(max(wait, 0) / 1000, _POLL)
         if not found:
             return None
-        task = _task(json.loads(found[0]))
-        if task.url in self._leases:  # Its lease ran out while it is still in flight here.
-            self._leases[task.url] = lease
-            return None
+        task = Task(**json.loads(found[0]))
+        is_here = task.url in self._leases  # Its lease ran out while this worker still had it.
         self._leases[task.url] = lease
-        return Assignment(task, _unpack(task, found[1]) if found[1] else None)
+        return None if is_here else Assignment(task, _unpack(task, found[1]) if found[1] else None)
 
-    def update(self, offers: list[Task], release: Release | None = None) -> None:
-        arguments: dict[str, Any] = {"offers": [(host_of(o.url), _plain(o)) for o in offers]}
-        result = release and release.result
-        if release:
-            turn = {
-                "task": _plain(release.task),
-                "lease": self._leases[release.task.url],
-                "back": release.back and _plain(release.back),
-                "delay": math.ceil(release.delay * 1000),
-                "pause": math.ceil(release.pause * 1000),
-                "interval": release.interval and math.ceil(release.interval * 1000),
-                "asked": release.asked,
-                "refund": release.refund,
-                "failed": bool(result and result.outcome is Outcome.BROKEN),
-            }
-            arguments["release"] = {
-                name: value for name, value in turn.items() if value is not None
-            }
-        if result and result.change:
-            self._flush_stores()
-        if not self._call("update", _pack(result) if result else b"", **arguments):
-            self.losses += 1
-        if release:
-            del self._leases[release.task.url]
+    def free_host(self, task: Task, pause: float | None, interval: float | None = None) -> None:
+        pause, interval = (each and _milliseconds(each) for each in (pause, interval))
+        self._add("free_host", **self._lease(task), pause=pause, interval=interval)
 
-    def stale(self) -> tuple[Task, Links] | None:
-        if not self._stale or not (found := self._call("stale")):
+    def settle(self, settlement: Settlement, offers: list[Task]) -> None:
+        if self._flush_stores and settlement.result and settlement.result.change:
+            self._add("offer", **self._lease(settlement.task), offers=_with_hosts(offers))
+            self._unflushed.append(settlement)
+        else:
+            self._settle(settlement, offers)
+
+    def _settle(self, settlement: Settlement, offers: list[Task]) -> None:
+        task, result, back, delay, refund = settlement
+        self._add(
+            "settle",
+            **self._lease(task),
+            claimed={name: getattr(task, name) for name in ("tier", "depth", "hops", "role")},
+            result=result and _pack(result),
+            failed=result and result.outcome is Outcome.BROKEN,
+            back=back and _named(back),
+            delay=_milliseconds(delay),
+            refund=refund,
+            offers=_with_hosts(offers),
+        )
+        del self._leases[task.url]
+
+    def offer(self, offers: list[Task]) -> None:
+        if offers:
+            self._add("offer", offers=_with_hosts(offers))
+
+    def improved(self) -> tuple[Task, Links] | None:
+        if not self._improved or not (found := self._call({"name": "improved"})):
             return None
-        task = _task(json.loads(found[0]))
-        return task, _unpack(task, found[1]).links if found[1] else Links({}, {})
+        task = Task(**json.loads(found[0]))
+        return task, _unpack(task, found[1]).links if found[1] else NO_LINKS
 
-    def refreshed(self, task: Task) -> None:
-        self._call("refreshed", task=_plain(task))
+    def reoffered(self, task: Task) -> None:
+        self._add("reoffered", task=_named(task))
 
-    def add_move(self, target: str, source: str) -> None:
-        self._call("move", move=json.dumps([target, source]))
+    def add_seed_move(self, target: str, source: str) -> None:
+        self._call({"name": "move", "move": json.dumps([target, source])})
 
     def due_in(self) -> float:
-        return self._due_in
+        return math.inf if self._is_over else max(0, self._next_claim - time.monotonic())
 
     def progress(self) -> Progress:
         return self._progress
 
     def wants_commit(self) -> bool:
-        return False
+        """A worker with nothing in flight does not keep the others waiting for its batch."""
+        count = len(self._unflushed)
+        return count >= max(1, min(BATCH, len(self._leases))) and not self._committing.locked()
 
     def commit(self) -> None:
-        """Every step is in Redis already."""
+        with self._committing:
+            with self._lock:
+                batch, self._unflushed = self._unflushed, []
+            if batch and self._flush_stores:
+                self._flush_stores()
+            with self._lock:
+                for settlement in batch:
+                    self._settle(settlement, [])
+                if self._steps:
+                    self._call()
 
     def collect(self) -> None:
+        self.commit()
         cursor = None
         while cursor != "0":
-            raw_cursor, *found = self._call("scan", cursor=cursor or "0")
+            raw_cursor, *found = self._call({"name": "scan", "cursor": cursor or "0"})
             rows, results = [], []
             for entry, packed in zip(found[::2], found[1::2], strict=True):
-                number, done, values = json.loads(entry)
-                rows.append((number, done, task := _task(values)))
+                number, done, fields = json.loads(entry)
+                rows.append((number, done, task := Task(**fields)))
                 results += [(number, _unpack(task, packed))] if packed else []
             self._state.write(rows, results, {})
             cursor = raw_cursor.decode()
 
     def close(self) -> None:
         self._closed.set()
-        with suppress(redis.RedisError):
-            self._send("leave", {"leases": self._leases})
+        self._renew(0)
         self._redis.close()

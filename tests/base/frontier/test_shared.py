@@ -1,9 +1,13 @@
 """What only several workers show. The table's own contract is in test_url_table.py."""
 
+import base64
 import itertools
+import json
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
+import redis
 import trustme
 
 import servers
@@ -69,7 +73,7 @@ def test_an_expired_lease_returns_and_its_late_answer_changes_nothing(
     site, workers, output, monkeypatch
 ):
     monkeypatch.setattr(shared, "LEASE", 0.3)
-    monkeypatch.setattr(shared.RedisFrontier, "_renew", lambda self: None)
+    monkeypatch.setattr(shared.RedisFrontier, "_keep_alive", lambda self: None)
     s = site({"/": sequence(answer(links("/late"), wait=1.5), links("/timely")), "*": "x"})
     [cut_off] = workers(1, s.url, thread_count=1)
     wait_for(lambda: s.asked)
@@ -105,6 +109,54 @@ def test_a_redis_that_forgets_or_stays_away_stops_the_worker(
         with pytest.raises(CrawlError, match=words) as caught:
             worker.result()
     assert "s3cret" not in str(caught.value)
+
+
+def test_a_page_costs_one_round_trip(site, crawl):
+    s = site({"/": links(*range(300)), "*": "x"})
+    with servers.Redis() as server, redis.Redis.from_url(server.url) as client:
+        crawl(s.url, url_table=server.url)
+        assert 300 < client.info("commandstats")["cmdstat_evalsha"]["calls"] < 400
+
+
+def test_stores_are_flushed_in_batches_and_a_page_is_done_only_after(site, spider, redis_server):
+    class Buffer:
+        thread_safe = True
+
+        def __init__(self, fails):
+            self.fails, self.held, self.flushes = fails, [], 0
+
+        def save(self, page):
+            self.held.append(page.url)
+
+        def flush(self):
+            if self.fails and len(kept) > 50:
+                raise ConnectionError("gone away")
+            self.flushes += 1
+            kept.update(self.held)
+
+    s, kept = site({"/": links(*range(300)), "*": "x"}), set()
+    first, second = (spider(s.url, url_table=redis_server.url) for _ in range(2))
+    first.add_store(Buffer(fails=True))
+    second.add_store(store := Buffer(fails=False))
+    with pytest.raises(CrawlError, match="gone away"):
+        first.run()
+    second.run()
+    assert (len(kept), store.flushes < 30) == (301, True)
+
+
+def test_a_crawl_of_format_1_goes_on(spider):
+    """format_1.json is a snapshot of the example site that max_pages = 2 cut short."""
+    with servers.Redis() as server, redis.Redis.from_url(server.url) as client:
+        for key, dump in json.loads(Path(__file__).with_name("format_1.json").read_text()).items():
+            client.restore(key, 0, base64.b64decode(dump))
+        crawler, fetched = (
+            spider(Path(__file__).parents[3] / "examples/site", url_table=server.url),
+            [],
+        )
+        crawler.on_page(lambda page: fetched.append(page.url))
+        summary = crawler.run()
+    assert (crawler.mode, summary.outcomes) == ("join", {"ok": 12, "broken": 1})
+    assert "http://site.localhost/" not in fetched
 
 
 def test_redis_over_tls(site, crawl, tmp_path):
