@@ -1,12 +1,12 @@
 """The Python peers, doing a snapshot's work: fetch each page, follow its links, write it to disk.
 
-usage: peers.py crawlee|scrapy THREADS PAUSE SEED...
+usage: peers.py crawlee|scrapy|scrapling|crawlberg THREADS PAUSE SEED...
 """
 
 import asyncio
 import hashlib
 import sys
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -67,9 +67,51 @@ def with_scrapy(seeds: list[str], threads: int, pause: float) -> None:
     process.start()
 
 
+def with_scrapling(seeds: list[str], threads: int) -> None:
+    import logging
+
+    from scrapling.fetchers import FetcherSession
+    from scrapling.spiders import LinkExtractor, Spider
+
+    origin = "/".join(seeds[0].split("/")[:3])
+    extractor = LinkExtractor(allow=f"^{origin}/")
+
+    async def parse(_: object, response: Any) -> AsyncIterator[Any]:
+        save(response.url, response.body)
+        for url in extractor.extract(response):
+            yield response.follow(url)
+
+    def configure_sessions(_: object, manager: Any) -> None:
+        manager.add("default", FetcherSession(verify=False))
+
+    members = {"name": "site", "start_urls": seeds, "concurrent_requests": threads}
+    members |= {"logging_level": logging.ERROR, "parse": parse}
+    type("Site", (Spider,), members | {"configure_sessions": configure_sessions})().start()
+
+
+async def with_crawlberg(seed: str, threads: int) -> None:
+    import crawlberg
+
+    config = crawlberg.CrawlConfig(
+        max_depth=100,
+        max_concurrent=threads,
+        stay_on_domain=True,
+        rate_limit_ms=0,
+        download_documents=False,
+        ssrf_deny_private_explicit=False,  # The sites are on loopback.
+        danger_accept_invalid_certs=True,
+    )
+    for page in (await crawlberg.crawl(crawlberg.create_engine(config), seed)).pages:
+        save(page.url, page.html.encode())
+
+
 if __name__ == "__main__":
     peer, threads, pause, *seeds = sys.argv[1:]
     if peer == "crawlee":
         asyncio.run(with_crawlee(seeds, int(threads)))
+    elif peer == "crawlberg":
+        asyncio.run(with_crawlberg(seeds[0], int(threads)))
+    elif peer == "scrapling":
+        with_scrapling(seeds, int(threads))
     else:
         with_scrapy(seeds, int(threads), float(pause))

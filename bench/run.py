@@ -2,8 +2,9 @@
 
 usage: python bench/run.py [--runs N] [ROW ...]
 
-It needs Debian's nginx-light, libnginx-mod-http-echo, wget, wget2, redis-server, postgresql and
-mariadb-server. The manuals and the Python peers are fetched into bench/.work on the first run.
+It needs Debian's nginx-light, libnginx-mod-http-echo, wget, wget2, httrack, redis-server,
+postgresql and mariadb-server. The first run fetches the manuals and the other peers into
+bench/.work.
 """
 
 import argparse
@@ -14,11 +15,12 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from sites import WORK, nginx
-from timing import OUT, Bench, crawlee, ours, scrapy, wget, wget2
+from sites import WORK, manual, nginx
+from timing import OUT, Bench, httrack, lychee, ours, peer, wget, wget2
 
 ROWS: dict[str, Callable[[Bench], None]] = {}
 SLOW_ROWS = {"million"}  # Only when named.
+PIP_PEERS = "crawlberg", "Scrapling", "Crawlee", "Scrapy"
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.append(str(ROOT / "tests"))  # The tests know how to start the database servers.
 
@@ -30,7 +32,7 @@ def row(function: Callable[[Bench], None]) -> Callable[[Bench], None]:
 
 def beside_peers(bench: Bench, site: str, threads: int = 16) -> None:
     url = bench.urls[site]
-    peers = {"Crawlee": crawlee(url, threads), "Scrapy": scrapy([url], threads)}
+    peers = {name: peer(name, [url], threads) for name in PIP_PEERS}
     peers |= {"wget": wget(url)} if site != "slow" else {}
     bench.compare(
         {"mini_spider": ours(url, threads=threads)} | peers | {"wget2": wget2(url, threads)}
@@ -82,13 +84,30 @@ def latency16(bench: Bench) -> None:
 
 
 @row
+def offline(bench: Bench) -> None:
+    """The default snapshot, with its offline copy."""
+    for site in ("postgresql", "python"):
+        url = bench.urls[site]
+        peers = {"wget -k -p -E": [*wget(url), "-k", "-p", "-E"], "HTTrack": httrack(url, 16)}
+        bench.compare({f"mini_spider, {site}": ours(url, "--offline-copy", "yes")} | peers)
+
+
+@row
+def check(bench: Bench) -> None:
+    """The links and anchors of a folder."""
+    for site in ("postgresql", "python"):
+        command = ours(str(manual(site)), "--job", "check")
+        bench.compare({f"mini_spider, {site}": command, "lychee": lychee(manual(site))})
+
+
+@row
 def paced(bench: Bench) -> None:
     """40 hosts of 20 pages, 0.25 s apart. With robots.txt, the pauses alone take 5 s."""
     seeds = with_seeds(bench, "hosts20", 40)
     paced = ours(*seeds, "--crawl-interval", "0.25", threads=8)
     without = [*paced, "--obey-robots", "no"]
     bench.compare(
-        {"mini_spider": paced, "no robots.txt": without, "Scrapy": scrapy(seeds, 8, 0.25)}
+        {"mini_spider": paced, "no robots.txt": without, "Scrapy": peer("Scrapy", seeds, 8, 0.25)}
     )
 
 
@@ -129,7 +148,6 @@ for page in Spider({url!r}, output_directory=".", external="none", thread_count=
                 "warc": ours(url, "--stores", "warc"),
                 "dfs": ours(url, "--strategy", "dfs"),
                 "offline copy": ours(url, "--offline-copy", "yes"),
-                "wget -k -p -E": [*wget(url), "-k", "-p", "-E"],
             }
         )
 
