@@ -7,7 +7,7 @@ page's own, such as a full disk, stops the crawl, and then the task stays waitin
 import queue
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pages_parse import parse_links
 from pages_save import Stores
@@ -16,6 +16,7 @@ from spider_base.config.settings import Config, Policy
 from spider_base.errors import CrawlError, PageError
 from spider_base.fetch.client import Client
 from spider_base.fetch.download import Downloads, error_body
+from spider_base.frontier.load import CORES
 from spider_base.frontier.robots import MAX_ROBOTS_SIZE, RobotsTxt, parse_robots
 from spider_base.hooks import HookRunner
 from spider_base.markup.formats import identify
@@ -24,6 +25,8 @@ from spider_base.page import Page
 from spider_base.reasons import Reason
 from spider_base.values import NO_LINKS, Assignment, Attempt, Kind, Links, Outcome, Task, Tier
 from url_table import UrlTable
+
+_LONGEST_TURN = 0.1  # Seconds that huge pages can hold up the parsing of others.
 
 
 @dataclass(eq=False)
@@ -39,14 +42,18 @@ class Worker:
     results: Results
     config: Config
     policy: Policy
+    parsers: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(CORES))
 
     def run(self) -> None:
-        while (work := self.assignments.get()) and not self.table.is_sealed:
+        work = None
+        while (work := work or self.assignments.get()) and not self.table.is_sealed:
             try:
                 if work.robots_url:
-                    self.table.finish_robots(work.task, *self.ask_robots(work.robots_url, work))
+                    work = self.table.finish_robots(
+                        work.task, *self.ask_robots(work.robots_url, work)
+                    )
                 else:
-                    self.table.finish(work.task, self.crawl(work))
+                    work = self.table.finish(work.task, self.crawl(work))
             except BaseException as error:
                 self.table.seal(error)
 
@@ -114,6 +121,8 @@ class Worker:
         elif page.not_modified and page.previous and not (stored := page.previous.links).edited:
             links = stored
         else:
+            # Pages that arrive together are parsed in turn, so the first is done first.
+            has_turn = self.parsers.acquire(timeout=_LONGEST_TURN)
             try:
                 links = parse_links(page, self.config.user_agent)
             except (PageError, MemoryError):
@@ -121,6 +130,9 @@ class Worker:
             except BaseException as error:  # A native library's panic is no Exception.
                 page.code_error = self.hooks.blame(page.url, error, Reason.OWN_ERROR)
                 return NO_LINKS  # The page is still saved.
+            finally:
+                if has_turn:
+                    self.parsers.release()
         return self.hooks.edit_links(links, page)
 
     def save(self, page: Page) -> None:

@@ -18,8 +18,10 @@ def parse_links(page: Page, user_agent: str = "") -> Links:
     base, encoding = page.url, "utf-8"
     robots = page.headers.getlist("x-robots-tag")
     if page.format in (Format.HTML, Format.SVG):
-        hrefs, base, encoding = page.scan.hrefs, page.base, page.encoding
-        robots += page.scan.robots
+        hrefs, base = page.scan().hrefs, page.base
+        if not all("".join(texts).isascii() for texts in hrefs.values()):
+            encoding = page.encoding
+        robots += page.scan().robots
     elif page.format is Format.CSS:
         add_spans(hrefs, syntaxes.css(page.text), Kind.ASSET)
     elif page.format is Format.SITEMAP:

@@ -4,7 +4,6 @@ No two URLs share a file, on any file system and in any order of arrival, and no
 saved is ever lost: one that is replaced moves to history/ first.
 """
 
-import base64
 import hashlib
 import inspect
 import itertools
@@ -151,9 +150,10 @@ _BINDING = {
 }
 _USUAL = {"plain": ".txt", "jpeg": ".jpg", "mpeg": ".mp3", "x-icon": ".ico", "gzip": ".gz"}
 _ENDING = re.compile(r"\.(?=\d?[a-z])[a-z0-9]{1,5}$", re.IGNORECASE | re.ASCII)
-_PLAIN = re.compile(r"[a-z0-9_-]([a-z0-9_.,+=@()-]{0,58}[a-z0-9_-])?")
+_PLAIN = re.compile(r"[a-z0-9_-]([a-z0-9_.,+=@()-]{0,58}[a-z0-9_-])?", re.IGNORECASE | re.ASCII)
 _UNFIT = re.compile(r'[<>:"/\\|?*~%\ufffd]|^[. ]|[. ]$')
 _DEVICE = re.compile(r"(?i)(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[\d¹²³]) *(\.|$)")
+_BASE_32 = "abcdefghijklmnopqrstuvwxyz234567"
 _MAX_PART = 80  # Bytes in one name.
 _MAX_FOLDERS = 120  # Characters in all folders below the host's.
 
@@ -177,7 +177,9 @@ def file_name(url: str, media_type: str) -> str:
 
 
 def _tag(text: str) -> str:
-    return "~" + base64.b32encode(hashlib.sha256(text.encode()).digest()[:10])[:10].decode().lower()
+    """The first ten characters of the digest in base 32. b32encode takes three times as long."""
+    bits = int.from_bytes(hashlib.sha256(text.encode()).digest()[:7])
+    return "~" + "".join([_BASE_32[bits >> shift & 31] for shift in range(51, 5, -5)])
 
 
 def _ending(own: str, media_type: str) -> str:
@@ -212,7 +214,7 @@ def _folder_name(origin: str, folders: str) -> tuple[str, bool]:
 def _part(segment: str) -> tuple[str, bool]:
     """A name that all file systems take, and whether this is the only segment that gives it."""
     if _PLAIN.fullmatch(segment) and not _DEVICE.match(segment):
-        return segment, True
+        return segment, segment == segment.lower()
     text = unicodedata.normalize("NFC", unquote(segment))
     text = "".join(character if character.isprintable() else "_" for character in text)
     text = _UNFIT.sub("_", text.encode()[:_MAX_PART].decode(errors="ignore"))

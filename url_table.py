@@ -9,12 +9,12 @@ visits the lock once for each page. The rows are kept by a frontier, in SQLite o
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from itertools import islice
 
 from spider_base.config.settings import Config, Policy
 from spider_base.errors import CrawlError
+from spider_base.frontier.load import TICK, Load
 from spider_base.frontier.local import LocalFrontier
 from spider_base.frontier.offers import Offers
 from spider_base.frontier.robots import Robots, RobotsTxt
@@ -70,7 +70,9 @@ class UrlTable:
             self._frontier = LocalFrontier(state, results, self._lock, flush_stores, limits)
         self._offers = Offers(config, scope, self._frontier)
         self._robots = Robots(obey=config.obey_robots, read=config.sitemaps, retries=config.retries)
+        self._load = Load(config.thread_count)
         self._held: set[str] = set()  # Hosts whose robots.txt is being fetched.
+        self._due: list[Assignment] = []  # Not started yet.
         self._finished: list[Result] = []  # Not reported yet.
         self._running = self._moves_reviewed = 0
         self._paused = self.is_sealed = self._resumes_one_site = False
@@ -102,12 +104,16 @@ class UrlTable:
 
     def dispatch(self, patience: float) -> bool:
         """Start what is due, and wait for at most `patience`. False when the crawl is over."""
-        with self._visit():
+        with self._lock:
             self._wake.clear()
+            self._load.observe(None)
+            patience = patience if self._load.limit == self._load.most else min(patience, TICK)
             self._start_due()
             due_in = self._due_in()
             over = not self._running and due_in == math.inf
             self._wake_time = time.monotonic() + min(due_in, patience)
+            rest = self._take_rest()
+        self._after(*rest)
         if over:
             return not self.is_sealed and self._review_scope()
         self._wake.wait(min(due_in, patience))
@@ -161,20 +167,24 @@ class UrlTable:
 
     # Called by crawl threads.
 
-    def finish(self, task: Task, attempt: Attempt) -> None:
-        """Take in a request's result and links, and start whatever is due now."""
-        with self._visit():
-            if not self.is_sealed:
-                self._robots.observe(task.url, attempt)
-                self._frontier.free_host(task, self._pause_after(task, attempt))
-                self._settle(task, attempt)
-                self._go_on()
-
-    def finish_robots(self, task: Task, attempt: Attempt, file: RobotsTxt) -> None:
-        """Take in an answer for robots.txt. The task that was waiting for it goes back."""
-        with self._visit():
+    def finish(self, task: Task, attempt: Attempt) -> Assignment | None:
+        """Take in a request's result and links. Gives the calling thread its next task, if any."""
+        with self._lock:
             if self.is_sealed:
-                return
+                return None
+            self._load.observe(attempt.result.elapsed)
+            self._robots.observe(task.url, attempt)
+            self._frontier.free_host(task, self._pause_after(task, attempt))
+            self._settle(task, attempt)
+            self._go_on()
+            rest = self._take_rest()
+        return self._after(*rest, keeps_one=True)
+
+    def finish_robots(self, task: Task, attempt: Attempt, file: RobotsTxt) -> Assignment | None:
+        """Take in an answer for robots.txt. The task that was waiting for it goes back."""
+        with self._lock:
+            if self.is_sealed:
+                return None
             attempt = attempt._replace(retryable=self._is_retried(attempt))
             failures = self._robots.learn(task.url, attempt, file)
             if self._resumes_one_site:
@@ -184,20 +194,27 @@ class UrlTable:
             self._frontier.settle(Settlement(task, back=task, refund=task.priority > FIRST), [])
             self._held.discard(host_of(task.url))
             self._go_on()
+            rest = self._take_rest()
+        return self._after(*rest, keeps_one=True)
 
-    @contextmanager
-    def _visit(self) -> Iterator[None]:
-        """Take the lock, and afterwards do the slow parts that need none."""
-        with self._lock:
-            yield
-            finished, self._finished = self._finished, []
-            commit = self._frontier.wants_commit()
+    def _after(
+        self, due: list[Assignment], finished: list[Result], commit: bool, keeps_one: bool = False
+    ) -> Assignment | None:
+        """The slow parts, which need no lock. A task that is kept spares waking another thread."""
+        kept = due.pop(0) if keeps_one and due and not commit else None
+        for work in due:
+            self._start(work)
         for result in finished:
             self._report(result)
         if commit:
             self._frontier.commit()
+        return kept
 
     # Under the lock.
+
+    def _take_rest(self) -> tuple[list[Assignment], list[Result], bool]:
+        due, self._due, finished, self._finished = self._due, [], self._finished, []
+        return due, finished, self._frontier.wants_commit()
 
     def _settle(self, task: Task, attempt: Attempt) -> None:
         result, again = attempt.result, None
@@ -244,7 +261,7 @@ class UrlTable:
             self._wake.set()
 
     def _has_room(self) -> bool:
-        return not self._paused and self._running < self._config.thread_count
+        return not self._paused and self._running < self._load.limit
 
     def _due_in(self) -> float:
         return self._frontier.due_in() if self._has_room() else math.inf
@@ -272,7 +289,7 @@ class UrlTable:
                 self._frontier.settle(Settlement(task, result, refund=task.priority > FIRST), [])
                 return
         self._running += 1
-        self._start(Assignment(task, work.earlier, self._interval(task.url), robots_url))
+        self._due.append(Assignment(task, work.earlier, self._interval(task.url), robots_url))
 
     def _offer_improved(self) -> bool:
         """Offer the links of finished pages that were found by a better way. True if any was."""

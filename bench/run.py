@@ -20,7 +20,7 @@ from timing import OUT, Bench, httrack, lychee, ours, peer, wget, wget2
 
 ROWS: dict[str, Callable[[Bench], None]] = {}
 SLOW_ROWS = {"million"}  # Only when named.
-PIP_PEERS = "crawlberg", "Scrapling", "Crawlee", "Scrapy"
+PIP_PEERS = "crawlberg", "Scrapling", "Crawlee", "Scrapy"  # The fastest first.
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.append(str(ROOT / "tests"))  # The tests know how to start the database servers.
 
@@ -30,9 +30,9 @@ def row(function: Callable[[Bench], None]) -> Callable[[Bench], None]:
     return function
 
 
-def beside_peers(bench: Bench, site: str, threads: int = 16) -> None:
+def beside_peers(bench: Bench, site: str, threads: int = 16, most: int = 2) -> None:
     url = bench.urls[site]
-    peers = {name: peer(name, [url], threads) for name in PIP_PEERS}
+    peers = {name: peer(name, [url], threads) for name in PIP_PEERS[:most]}
     peers |= {"wget": wget(url)} if site != "slow" else {}
     bench.compare(
         {"mini_spider": ours(url, threads=threads)} | peers | {"wget2": wget2(url, threads)}
@@ -48,12 +48,12 @@ def with_seeds(bench: Bench, site: str, count: int) -> list[str]:
 
 @row
 def postgresql(bench: Bench) -> None:
-    beside_peers(bench, "postgresql")
+    beside_peers(bench, "postgresql", most=4)
 
 
 @row
 def python(bench: Bench) -> None:
-    beside_peers(bench, "python")
+    beside_peers(bench, "python", most=4)
 
 
 @row
@@ -74,7 +74,7 @@ def https(bench: Bench) -> None:
 
 @row
 def latency64(bench: Bench) -> None:
-    beside_peers(bench, "slow", 64)
+    beside_peers(bench, "slow", 64, most=3)
 
 
 @row

@@ -136,12 +136,11 @@ class Page:
             self._text = decode(self.body, self.encoding)
         return self._text
 
-    @property
-    def scan(self) -> Scan:
-        """The links, anchors and facts of an HTML or SVG body. For any other, it is empty."""
-        if self._scan is None:
-            is_markup = self.format in (Format.HTML, Format.SVG)
-            self._scan = scan(self.body, self.encoding) if is_markup else scan(b"", "utf-8")
+    def scan(self, *, anchors: bool = False) -> Scan:
+        """The links and facts of an HTML or SVG body. For any other, it is empty."""
+        if self._scan is None or self._scan.has_anchors < anchors:
+            body = self.body if self.format in (Format.HTML, Format.SVG) else b""
+            self._scan = scan(body, self.headers.get("content-type"), anchors=anchors)
         return self._scan
 
     @property
@@ -156,7 +155,7 @@ class Page:
     @property
     def base(self) -> str:
         """What relative links start from."""
-        return self.scan.base_for(self.answered_by or self.url)
+        return self.scan().base_for(self.answered_by or self.url)
 
     def stored_headers(self, secrets: Collection[str] = ()) -> list[tuple[str, str]]:
         """The headers that are true of the decoded body, less any that may hold a secret."""

@@ -38,11 +38,16 @@ def printable(text: str) -> str:
     return text if text.isprintable() else _UNPRINTABLE.sub("\ufffd", text.replace("\n", " "))
 
 
+def csv_cell(text: str) -> str:
+    """For text of one line. The csv module takes five times as long over URLs."""
+    return '"' + text.replace('"', '""') + '"' if "," in text or '"' in text else text
+
+
 @lru_cache(maxsize=1024)
 def spreadsheet_cell(value: object) -> str:
-    """Text that no spreadsheet takes for a formula."""
+    """A CSV cell that no spreadsheet takes for a formula."""
     text = printable(str(value or ""))
-    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return csv_cell("'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text)
 
 
 def json_line(value: object) -> str:

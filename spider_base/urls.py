@@ -33,20 +33,22 @@ def is_malformed(href: str, base: str) -> bool:
     return not URL.canParse(href, base) and href.lstrip().lower().startswith(("http", "//"))
 
 
-class _Folder(dict[str, str]):
-    """href -> URL, for all pages of one folder. _OWN_NAME stands in for each page's name."""
+class _Folder(dict[str, str | None]):
+    """href -> URL, for all pages of one folder. None for one that depends on the page's name."""
 
     def __init__(self, folder: str) -> None:
         self._stand_in = folder + _OWN_NAME
 
-    def __missing__(self, href: str) -> str:
+    def __missing__(self, href: str) -> str | None:
         url = resolve(href, self._stand_in) or ""
+        if _OWN_NAME in url:
+            return None
         if len(self) < _MOST_CACHED and len(href) + len(url) < 1000:
             self[href] = url
         return url
 
 
-_folder = lru_cache(maxsize=256)(_Folder)
+_folder = lru_cache(maxsize=128)(_Folder)
 
 
 def resolve_all(hrefs: Collection[str], base: str, encoding: str = "utf-8") -> list[str]:
@@ -57,10 +59,10 @@ def resolve_all(hrefs: Collection[str], base: str, encoding: str = "utf-8") -> l
         root, refused = origin_of(base) + "/", base[: MAX_URL_LENGTH + 1]
         return [resolve(href, root) or "" if _ROOTED.match(href) else refused for href in hrefs]
     urls = list(map(_folder(folder_of(base)).__getitem__, hrefs))
-    if _OWN_NAME not in "".join(urls):
-        return urls
+    if None not in urls:
+        return urls  # type: ignore[return-value]
     pairs = zip(hrefs, urls, strict=True)
-    return [resolve(href, base) or "" if _OWN_NAME in url else url for href, url in pairs]
+    return [resolve(href, base) or "" if url is None else url for href, url in pairs]
 
 
 def _encode_query(href: str, encoding: str) -> str:

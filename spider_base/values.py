@@ -7,6 +7,7 @@ dataclass or an `IntFlag` costs several times as much.
 import dataclasses
 import json
 import sys
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from typing import Any, Final, NamedTuple, Self
 
@@ -169,17 +170,30 @@ class Links(NamedTuple):
 
     @staticmethod
     def unpack(packed: bytes) -> "Links":
-        rest, *parts = zstd.decompress(packed).decode().split("\0") if packed else [""]
+        rest, *parts = _parts(packed)
         found = {
             kind: dict(zip(urls.split("\n"), texts.split("\n"), strict=True))
             for kind, urls, texts in zip(parts[::3], parts[1::3], parts[2::3], strict=True)
         }
         return Links(found, *json.loads(rest)) if rest else Links(found, {})
 
+    @staticmethod
+    def search(packed: bytes, wanted: Mapping[str, object]) -> Iterator[tuple[str, str, str]]:
+        """The kind, URL and text of the wanted links. It takes half as long as `unpack`."""
+        _, *parts = _parts(packed)
+        for kind, joined, texts in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+            if not wanted.keys().isdisjoint(urls := joined.split("\n")):
+                pairs = zip(urls, texts.split("\n"), strict=True)
+                yield from ((kind, url, text) for url, text in pairs if url in wanted)
+
     def union(self, other: "Links") -> "Links":
         kinds = self.found | other.found
         found = {kind: self.found.get(kind, {}) | other.found.get(kind, {}) for kind in kinds}
         return Links(found, self.scores | other.scores, self.edited or other.edited)
+
+
+def _parts(packed: bytes) -> list[str]:
+    return zstd.ZstdDecompressor().decompress(packed).decode().split("\0") if packed else [""]
 
 
 NO_LINKS: Final = Links({}, {})

@@ -17,10 +17,10 @@ def run(arguments: Sequence[str] | None, new_spider: Callable[..., Any]) -> int:
     signals: list[int] = []
     try:
         config, quiet = flags.read(arguments)
+        process.tune()
         terminal = Terminal(quiet=quiet)
         spider = new_spider(config, plugins=[terminal.setup])
         _stop_on_signals(spider, signals)
-        process.tune()
         summary = spider.run()
         terminal.show(spider, summary)
     except (ConfigError, CrawlError) as error:

@@ -4,9 +4,9 @@ import gc
 import sys
 from contextlib import suppress
 
-# glibc's M_MXFAST, M_TRIM_THRESHOLD and M_MMAP_THRESHOLD. A tree is thousands of small blocks that
-# are freed at once. Without fast bins they merge as they go, and can be given back to the system.
-_MALLOC_OPTIONS = {1: 0, -1: 4 * 2**20, -3: 2**20}
+# glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD. Left alone, they rise with the first large body,
+# and each thread's arena then keeps the memory of its largest.
+_MALLOC_OPTIONS = {-1: 4 * 2**20, -3: 2**20}
 
 
 def tune() -> None:

@@ -107,7 +107,9 @@ def _show_progress(spider: Crawl, stack: ExitStack) -> None:
         while not ended.wait(PLAIN_EVERY):
             say(line(), error=True)
 
-    threading.Thread(target=report, daemon=True).start()
+    thread = threading.Thread(target=report, daemon=True)
+    thread.start()
+    stack.callback(thread.join)
     stack.callback(ended.set)
 
 

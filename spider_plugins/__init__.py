@@ -27,7 +27,7 @@ def set_up(spider: Crawl) -> None:
         except Exception as error:
             raise config.error(f"[plugin:{name}]", describe(error)) from error
     if config.offline_copy and "files" in config.stores:
-        importlib.import_module("spider_plugins.offline").setup(spider, {})
+        importlib.import_module("spider_plugins.offline.copy").setup(spider, {})
 
 
 def _features(config: Config) -> Iterator[tuple[str, Options]]:

@@ -50,10 +50,10 @@ class _Topic:
 
     def _page_likeness(self, page: Page) -> float:
         if getattr(self._last, "url", None) != page.url:
-            text = page.scan.text.casefold()
+            text = page.scan().text.casefold()
             mentions = sum(len(term.findall(text)) for term in self._terms)
             density = min(1, 1000 * mentions / (len(text) + 1000) / 5)
-            title = self._likeness(page.scan.title)
+            title = self._likeness(page.scan().title)
             self._last.url, self._last.likeness = page.url, (density + title) / 2
         return float(self._last.likeness)
 

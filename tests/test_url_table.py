@@ -91,7 +91,9 @@ def test_any_order_of_answers_gives_the_shortest_paths(where, edges, redirects, 
         for _, target, kind in (edge for edge in graph if edge[0] == node):
             if kind == "redirect" or task.tier != Tier.STATUS:
                 found.found.setdefault(kind, {})[URLS[target]] = ""
-        table.finish(task, Attempt(Result(task, Outcome.OK, packed_links=found.pack()), found, 0))
+        result = Result(task, Outcome.OK, packed_links=found.pack())
+        if kept := table.finish(task, Attempt(result, found, 0)):
+            due.put(kept)
     table.collect()
     table.close()
     ways = {URLS.index(r.url): (r.task.tier, r.depth) for r in results.where(Outcome.OK)}

@@ -9,7 +9,6 @@ import os
 import socket
 import ssl
 import threading
-import time
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
@@ -26,7 +25,7 @@ from urllib3.util import create_urllib3_context, parse_url
 
 from spider_base.errors import PageError
 from spider_base.fetch.guard import Guard, look_up
-from spider_base.fetch.wire import Answer, request_bytes
+from spider_base.fetch.wire import Answer, request_bytes, wait_in_kernel
 from spider_base.reasons import Reason
 from spider_base.text import describe
 from spider_base.urls import host_of, netloc_of, origin_of, target_of
@@ -130,7 +129,7 @@ class _Route:
             if self._adapter.aborted.is_set():
                 raise PageError(Reason.CUT_OFF)
             sock.sendall(data)
-            return Answer(sock, method, time.monotonic(), keep, connection.close)
+            return Answer(sock, method, self._adapter.timeout, keep, connection.close)
         except BaseException:
             connection.close()
             raise
@@ -159,6 +158,7 @@ class _Route:
             if proxy and not isinstance(error, ssl.SSLError | TimeoutError):
                 raise PageError(Reason.PROXY_FAILED + describe(error)) from None
             raise
+        wait_in_kernel(connection.sock, adapter.timeout)
         return connection
 
 
@@ -242,6 +242,7 @@ class Adapter(HTTPAdapter):
 
     def build_response(self, req: PreparedRequest, resp: Any) -> Response:
         """Only `raw` is read. The stock method copies the headers and fills a cookie jar."""
-        response = Response()
+        response = Response.__new__(Response)
         response.request, response.raw, response.status_code = req, resp, resp.status
+        response.headers = resp.headers
         return response

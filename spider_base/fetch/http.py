@@ -68,7 +68,7 @@ class HttpFetcher:
 def _reason(error: BaseException) -> str:
     if isinstance(error, ssl.SSLCertVerificationError):
         return Reason.BAD_CERTIFICATE + error.verify_message
-    if isinstance(error, TimeoutError):
+    if isinstance(error, TimeoutError | BlockingIOError):
         return Reason.TIMED_OUT
     if isinstance(error, ConnectionError | ssl.SSLEOFError):
         return Reason.HUNG_UP

@@ -8,6 +8,8 @@ forever on a drip. Their header handling is also half of a small request's CPU t
 import io
 import re
 import socket
+import struct
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -38,19 +40,38 @@ def request_bytes(
     return head.encode(errors="surrogateescape") + b"\r\n\r\n" + (body or b"")
 
 
+def wait_in_kernel(sock: socket.socket, timeout: float) -> None:
+    """Python's own timeout polls before each send and receive, and gives up the GIL for that."""
+    if type(sock) is socket.socket and sys.platform == "linux":
+        limit = struct.pack("ll", *divmod(max(1000, int(timeout * 1e6)), 10**6))
+        with suppress(OSError):
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, limit)
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, limit)
+            sock.settimeout(None)
+
+
+class _Headers(HTTPHeaderDict):
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401 (This spares an exception.)
+
+
 class _Reader(io.RawIOBase):
     """A socket that refuses to drip."""
 
-    def __init__(self, sock: socket.socket) -> None:
+    def __init__(self, sock: socket.socket, timeout: float) -> None:
+        self._timeout = timeout
         self._sock, self._since, self._count = sock, time.monotonic(), 0
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        count = self._sock.recv_into(buffer)
+        try:
+            count = self._sock.recv_into(buffer)
+        except BlockingIOError:
+            raise TimeoutError from None
         self._count += count
-        if count and (spent := time.monotonic() - self._since) > 3 * (self._sock.gettimeout() or 0):
+        if count and (spent := time.monotonic() - self._since) > 3 * self._timeout:
             if self._count < spent * LEAST_RATE:
                 raise PageError(Reason.TOO_SLOW)
             self._since, self._count = time.monotonic(), 0
@@ -64,12 +85,12 @@ class Answer:
         self,
         sock: socket.socket,
         method: str,
-        sent: float,
+        timeout: float,
         keep: Callable[[], None],
         hang_up: Callable[[], None],
     ) -> None:
-        self.sent, self._keep, self._hang_up = sent, keep, hang_up
-        self._file = io.BufferedReader(_Reader(sock), 64 * 1024)
+        self.sent, self._keep, self._hang_up = time.monotonic(), keep, hang_up
+        self._file = io.BufferedReader(_Reader(sock, timeout), 64 * 1024)
         self._head_size, self.status = 0, 100
         while self.status < 200:
             head = self._read_head()
@@ -138,7 +159,9 @@ class Answer:
 
 
 def _fields(head: str) -> HTTPHeaderDict:
-    fields = HTTPHeaderDict()
-    for name, value in _FIELD.findall(_FOLD.sub(" ", head)):
+    fields = _Headers()
+    if "\n " in head or "\n\t" in head:
+        head = _FOLD.sub(" ", head)
+    for name, value in _FIELD.findall(head):
         fields.add(name, value.rstrip(" \t"))
     return fields

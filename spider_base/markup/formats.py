@@ -76,8 +76,12 @@ def encoding_of(body: bytes, content_type: str | None) -> str:
     """The name of Python's codec."""
     if "charset" not in (content_type or "").lower() and (rule := _CHARSET_RULE.match(body)):
         content_type = f"text/css; charset={rule[1].decode()}"  # CSS's own way to declare it.
-    # w3lib panics on a body that ends in "<meta".
-    return html_encoding(content_type, body + b"\n" if body[-5:].lower() == b"<meta" else body)
+    return html_encoding(content_type, sniffable(body))
+
+
+def sniffable(body: bytes) -> bytes:
+    """frostwork's search for the encoding panics on a body that ends in "<meta"."""
+    return body + b"\n" if body[-5:].lower() == b"<meta" else body
 
 
 def decode(body: bytes, encoding: str) -> str:

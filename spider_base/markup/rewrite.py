@@ -16,7 +16,7 @@ from turbohtml.rewrite import Element
 from turbohtml.rewrite import rewrite as rewrite_html
 from w3lib.encoding import html_body_declared_encoding
 
-from spider_base.markup.formats import Format, decode, encoding_of
+from spider_base.markup.formats import Format, decode, encoding_of, sniffable
 from spider_base.markup.places import ANY_ELEMENT, ELEMENTS, Place, places
 from spider_base.urls import MAX_URL_LENGTH, resolve, resolve_all
 from spider_base.values import Kind
@@ -25,8 +25,16 @@ Local = Callable[[str], str | None]  # A URL -> the relative path of its file, i
 
 _SELECTOR = ", ".join(
     [
-        *sorted(ELEMENTS.keys() - {"a", "table", "tr", "td", "th"}),
-        *("base", "form", "[background]", r"a[xlink\:href]", '[style*="("]'),
+        *sorted(ELEMENTS.keys() - {"a", "meta", "input", "table", "tr", "td", "th"}),
+        *(
+            "base",
+            "form",
+            "meta[http-equiv]",
+            "input[src]",
+            "[background]",
+            r"a[xlink\:href]",
+            '[style*="("]',
+        ),
         *(f"[{name}]" for name in ANY_ELEMENT if name != "style"),
     ]
 )
@@ -60,7 +68,7 @@ def rewrite(body: bytes, content_type: str | None, form: Format, url: str, local
     text = body.decode(encoding, "surrogateescape")
     text = editor.css(text) if form is Format.CSS else editor.html(text)
     if form is Format.HTML and not body.isascii() and not body.startswith(codecs.BOM_UTF8):
-        text = _with_charset(text, encoding, html_body_declared_encoding(body + b"\n"))
+        text = _with_charset(text, encoding, html_body_declared_encoding(sniffable(body)))
     return text.encode(encoding, "mini_spider.markup")
 
 

@@ -1,25 +1,27 @@
 """One pass over a page's bytes gives its links, anchors and facts. It builds no tree.
 
 frostwork does the pass, and lets go of the GIL for it. Its selectors are made from the table in
-places.py. Each costs time on every element, so there are as few as the table allows.
+places.py. Each costs time on every element, so the rarer ones have a pass of their own.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
+from functools import cached_property, lru_cache
+from itertools import zip_longest
 
 import frostwork
+from w3lib.encoding import http_content_type_encoding
 
 from spider_base.markup import syntaxes
-from spider_base.markup.formats import decode
+from spider_base.markup.formats import decode, encoding_of, sniffable
 from spider_base.markup.places import ANY_ELEMENT, ELEMENTS, ONLY_IF, Place, places
 from spider_base.urls import resolve
 from spider_base.values import Kind
 
 MAX_TEXT_LENGTH = 200
+_UTF_8 = "text/html; charset=utf-8"
 _MAX_SRCDOC = 2**20
 Hrefs = dict[str, dict[str, str]]  # kind -> href less its fragment -> link text
 
@@ -37,66 +39,106 @@ _GROUPS = {
 }
 
 
-def _columns() -> dict[str, Place]:
-    """A selector for each attribute and way to read it, on all the other elements."""
-    tags: defaultdict[tuple[str, Place], list[str]] = defaultdict(list)
-    for tag in ELEMENTS.keys() - _GROUPS.keys():
-        for name, place in ELEMENTS[tag].items():
-            if (tag, name) != ("a", "href"):
-                tags[name, place].append(tag)
-    columns = {}
-    for (name, place), each in tags.items():
-        # Testing for the attribute first is quicker, but frostwork cannot if it has a prefix.
-        first, name = ("", name.replace(":", r"\:")) if ":" in name else (f"[{name}]", name)
-        columns[f"{first}:is({', '.join(sorted(each))})::attr({name})"] = place
-    for name, place in ANY_ELEMENT.items():
-        condition = '*="("' if name == "style" else ""
-        columns[f"[{name}{condition}]::attr({name})"] = place
-    return dict(sorted(columns.items())) | {"style::text": ANY_ELEMENT["style"]}
-
-
-_COLUMNS = _columns()
+# Most pages have their links in these places only. Any other place costs a second pass.
+_USUAL_GROUPS = "link", "meta", "img", "source", "iframe"
+_USUAL_COLUMNS = {
+    "script::attr(src)": ELEMENTS["script"]["src"],
+    r"script::attr(xlink\:href)": ELEMENTS["script"]["xlink:href"],
+    r"a::attr(xlink\:href)": ELEMENTS["a"]["xlink:href"],
+    '[style*="("]::attr(style)': ANY_ELEMENT["style"],
+    "style::text": ANY_ELEMENT["style"],
+}
+_SIGNS_OF_OTHERS = """:is([href]:not(a):not(link),
+    [src]:not(img):not(script):not(source):not(iframe), video, audio, image, use, feimage, frame,
+    object, param, template, [background], [data-bg], [data-background], [data-background-image])"""
 # A template's content is a pattern for scripts to fill in, unless it is a shadow root.
 _INERT = "template:not([shadowrootmode])"
 
 
-def _schema() -> frostwork.Page:
-    schema = frostwork.Page()
-    schema.field_all("hrefs", "a::attr(href)")
-    schema.field_all("stream", "a::attr(href), a[href] ::text, a[href] img::attr(alt)")
-    schema.field_all("anchors", "[id]::attr(id), a::attr(name)")
-    schema.field("base", "base::attr(href)")
-    schema.field("inert", f"{_INERT} *::attr(href), {_INERT} *::attr(src)")
-    for selector in _COLUMNS:
-        schema.field_all(selector, selector)
-    for tag, more in _GROUPS.items():
-        names = *ELEMENTS[tag], *more, *ONLY_IF.get(tag, ())[:1]
-        schema.many(tag, tag, {name: f"::attr({name})" for name in names})
-    return schema
+class _Pass:
+    def __init__(self, groups: Iterable[str], columns: Mapping[str, Place]) -> None:
+        self._groups, self._columns, self.schema = sorted(groups), columns, frostwork.Page()
+        for selector in columns:
+            self.schema.field_all(selector, selector)
+        for tag in self._groups:
+            names = *ELEMENTS[tag], *_GROUPS[tag], *ONLY_IF.get(tag, ())[:1]
+            self.schema.many(tag, tag, {name: f"::attr({name})" for name in names})
+
+    def add_links(self, item: frostwork.Item, hrefs: Hrefs) -> None:
+        for tag in self._groups:
+            read = _head_links if tag in _HEAD else _links_of
+            for row in item.value(tag):
+                for href, kind, text in read(tag, *row.items()):
+                    hrefs.setdefault(kind, {}).setdefault(href, text)
+        for selector, place in self._columns.items():
+            for value in item.get_all(selector):
+                add_spans(hrefs, place.syntax(value), place.kind)
 
 
-_SCHEMA = _schema()
+def _other_columns() -> dict[str, Place]:
+    """A selector for each attribute and way to read it."""
+    tags: defaultdict[tuple[str, Place], list[str]] = defaultdict(list)
+    for tag, known in [*ELEMENTS.items(), ("*", ANY_ELEMENT)]:
+        for name, place in () if tag in _GROUPS else known.items():
+            if (tag, name) not in (("a", "href"), ("*", "style")):
+                tags[name.replace(":", r"\:"), place].append(tag)
+    return {f":is({', '.join(each)})::attr({name})": place for (name, place), each in tags.items()}
+
+
+def _first_pass(anchor: str) -> _Pass:
+    first = _Pass(_USUAL_GROUPS, _USUAL_COLUMNS)
+    first.schema.field_all("hrefs", f"{anchor}::attr(href)")
+    first.schema.field_all(
+        "stream", f"{anchor}::attr(href), {anchor} ::text, {anchor} img::attr(alt)"
+    )
+    first.schema.one("others", _SIGNS_OF_OTHERS, {})
+    return first
+
+
+_FIRST = _first_pass('a[href]:not([href^="#"])')
+_FIRST_WITH_ANCHORS = _first_pass("a[href]")
+_FIRST_WITH_ANCHORS.schema.field_all("anchors", "[id]::attr(id), a::attr(name)")
+_SECOND = _Pass(_GROUPS.keys() - set(_USUAL_GROUPS), _other_columns())
+_SECOND.schema.field("base", "base::attr(href)")
+_SECOND.schema.field("inert", f"{_INERT} *::attr(href), {_INERT} *::attr(src)")
 
 
 @dataclass(frozen=True)
 class Scan:
     hrefs: Hrefs
-    anchors: list[str]  # What a #fragment can name.
-    base: str | None  # These two are as the page writes them.
-    canonical: str | None
-    robots: list[str]  # Its robots tags, in the form of X-Robots-Tag headers.
-    _item: frostwork.Item
+    has_anchors: bool
+    _first: frostwork.Item
+    _second: frostwork.Item | None
     _body: bytes
-    _encoding: str
+    _encoding: str | None
+
+    @property
+    def anchors(self) -> list[str]:
+        """What a #fragment can name."""
+        return self._first.get_all("anchors") if self.has_anchors else []
+
+    @property
+    def canonical(self) -> str | None:
+        """As the page writes it."""
+        rows = self._first.value("link")
+        return next((r["href"] for r in rows if "canonical" in (r["rel"] or "").lower()), None)
+
+    @property
+    def robots(self) -> list[str]:
+        """The <meta> tags that may be for robots, in the form of X-Robots-Tag headers."""
+        tags = ((row["name"], (row["content"] or "").lower()) for row in self._first.value("meta"))
+        return [f"{name}: {content}" for name, content in tags if name and "no" in content]
 
     def base_for(self, url: str) -> str:
         """What the page's relative links start from, if it came from `url`."""
-        return url if self.base is None else resolve(self.base, url) or url
+        href = self._second.get("base") if self._second else None
+        return url if href is None else resolve(href, url) or url
 
     def hyperlinks(self) -> dict[str, str]:
         """Each href of an <a> or <area>, with its fragment, and its link text."""
-        areas = {row["href"]: _label(row) for row in self._item.value("area") if row["href"]}
-        return areas | _anchor_texts(self._item, keep_fragments=True)
+        rows = self._second.value("area") if self._second else ()
+        areas = {row["href"]: _label(row) for row in rows if row["href"]}
+        return areas | _anchor_texts(self._first, keep_fragments=True)
 
     @cached_property
     def text(self) -> str:
@@ -112,33 +154,41 @@ class Scan:
         return " ".join(" ".join(parts).split())
 
 
-def scan(body: bytes, encoding: str) -> Scan:
-    item = _SCHEMA.extract(body, encoding)
-    if item.get("inert") is not None:
-        item = _SCHEMA.extract(_without_templates(decode(body, encoding)), "utf-8")
+def scan(
+    body: bytes, content_type: str | None, *, anchors: bool = False, has_templates: bool = True
+) -> Scan:
+    """Without `anchors`, it is quicker, and leaves out ids and the links to the page's own."""
+    body, label = sniffable(body), http_content_type_encoding(content_type)
+    first = (_FIRST_WITH_ANCHORS if anchors else _FIRST).schema.extract(body, label)
+    second = None if first.value("others") is None else _SECOND.schema.extract(body, label)
+    if second and has_templates and second.get("inert") is not None:
+        body = _without_templates(decode(body, encoding_of(body, content_type)))
+        return scan(body, _UTF_8, anchors=anchors, has_templates=False)
 
-    hrefs: Hrefs = {Kind.PAGE: _anchor_texts(item, keep_fragments=False)}
-    pages, robots, canonical = hrefs[Kind.PAGE], [], None
+    pages = _anchor_texts(first, keep_fragments=False)
+    hrefs: Hrefs = {Kind.PAGE: pages}
     for href in [href for href in pages if ":" in href and not href.startswith("http")]:
         add_spans(hrefs, syntaxes.single(href), Kind.PAGE, pages.pop(href))  # It may be a script.
-    for tag in _GROUPS:
-        for row in item.value(tag):
-            attributes = {name: value for name, value in row.items() if value is not None}
-            for name, place in places(tag, attributes).items():
-                if name in attributes:
-                    add_spans(hrefs, place.syntax(attributes[name]), place.kind, _label(row))
-            if tag == "meta" and "no" in (content := attributes.get("content", "").lower()):
-                robots.append(f"{attributes.get('name')}: {content}")
-            elif tag == "link" and "canonical" in attributes.get("rel", "").lower().split():
-                canonical = canonical or attributes.get("href")
-            elif 0 < len(inner := attributes.get("srcdoc", "")) < _MAX_SRCDOC:
-                for kind, texts in scan(inner.encode(), "utf-8").hrefs.items():
-                    hrefs.setdefault(kind, {}).update(texts)
-    for selector, place in _COLUMNS.items():
-        for value in item.get_all(selector):
-            add_spans(hrefs, place.syntax(value), place.kind)
-    anchors = item.get_all("anchors")
-    return Scan(hrefs, anchors, item.get("base"), canonical, robots, item, body, encoding)
+    _FIRST.add_links(first, hrefs)
+    if second:
+        _SECOND.add_links(second, hrefs)
+    for row in first.value("iframe"):
+        if 0 < len(inner := row["srcdoc"] or "") < _MAX_SRCDOC:
+            for kind, texts in scan(inner.encode(), _UTF_8).hrefs.items():
+                hrefs.setdefault(kind, {}).update(texts)
+    return Scan(hrefs, anchors, first, second, body, label)
+
+
+def _links_of(tag: str, *row: tuple[str, str | None]) -> list[tuple[str, str, str]]:
+    attributes = {name: value for name, value in row if value is not None}
+    hrefs: Hrefs = {}
+    for name, place in places(tag, attributes).items():
+        add_spans(hrefs, place.syntax(attributes.get(name, "")), place.kind, _label(attributes))
+    return [(href, kind, text) for kind, texts in hrefs.items() for href, text in texts.items()]
+
+
+# A site's pages have most of these in common.
+_HEAD, _head_links = ("link", "meta"), lru_cache(maxsize=256)(_links_of)
 
 
 def add_spans(hrefs: Hrefs, spans: Iterable[syntaxes.Span], kind: Kind, text: str = "") -> Hrefs:
@@ -151,18 +201,18 @@ def add_spans(hrefs: Hrefs, spans: Iterable[syntaxes.Span], kind: Kind, text: st
 def _anchor_texts(item: frostwork.Item, *, keep_fragments: bool) -> dict[str, str]:
     """The stream is each href followed by the pieces of its text, so the hrefs cut it up."""
     hrefs, stream = item.get_all("hrefs"), item.get_all("stream")
-    start, find = -1, stream.index
-    starts = [start := find(href, start + 1) for href in hrefs]
-    if not keep_fragments:
-        hrefs = [href.partition("#")[0] for href in hrefs]
-    texts: dict[str, str] = {}
     alts = {row["alt"] for row in item.value("img")}
-    for href, (start, end) in zip(hrefs, pairwise([*starts, len(stream)]), strict=True):
+    texts: dict[str, str] = {}
+    start, find = 1, stream.index
+    for href, following in zip_longest(hrefs, hrefs[1:]):
+        end = len(stream) if following is None else find(following, start)
+        href = href if keep_fragments else href.partition("#")[0]
         if href not in texts:  # Most of a page's links are repeats.
-            pieces = stream[start + 1 : end]
-            if len(pieces) > 1 and not alts.isdisjoint(pieces):  # An image only stands in for text.
+            pieces = stream[start:end]
+            if end - start > 1 and not alts.isdisjoint(pieces):  # An image stands in for text only.
                 pieces = [each for each in pieces if each.strip() and each not in alts] or pieces
             texts[href] = " ".join("".join(pieces).split())[:MAX_TEXT_LENGTH]
+        start = end + 1
     return texts
 
 

@@ -49,7 +49,7 @@ class Folder:
 
     def scratch(self) -> str:
         """A name for a file that is not ready yet."""
-        return f"{self._scratch}/{next(self._numbers)}"
+        return f"{self._scratch}/{os.getpid()}-{next(self._numbers)}"
 
     def write(self, name: str, content: bytes | Path) -> None:
         """Content in a file is linked, where the file system can, so it takes no more disk."""

@@ -41,16 +41,16 @@ def seed_failure(results: Results) -> str | None:
 
 
 def count(results: Results, summary: Summary) -> None:
-    for result in results.where():
-        summary.outcomes[result.outcome] += 1
+    for result, number in results.totals():
+        summary.outcomes[result.outcome] += number
         if result.reason:
-            summary.reasons[result.outcome, result.reason] += 1
+            summary.reasons[result.outcome, result.reason] += number
             if result.cause in CODE_ERRORS:  # Perhaps in a run that this one resumed.
                 summary.status = 1
         if result.change:
-            summary.changes[result.change] += 1
+            summary.changes[result.change] += number
             if result.change != Change.GONE:
-                summary.saved += 1
+                summary.saved += number
                 summary.saved_bytes += result.size or 0
     for link in results.broken_links():
         summary.broken_links.add(link.url, link.reason, link.source, link.text)

@@ -41,7 +41,7 @@ def setup(spider: Crawl, options: Options) -> None:
         if reason := _wall(page):
             page.reject(reason, Outcome.UNVERIFIED)
         elif page.is_html and page.size is not None and page.in_scope:
-            page.notes["_anchors"] = page.scan.anchors
+            page.notes["_anchors"] = page.scan(anchors=True).anchors
             if page.depth <= spider.config.max_depth:
                 _note_links(page)
 
@@ -93,9 +93,9 @@ def _is_challenge(page: Page) -> bool:
 def _note_links(page: Page) -> None:
     """Note the fragments that the page cannot vouch for itself, and links that are no URLs."""
     base = page.base
-    mine = set(page.scan.anchors) if base == page.url else ()
+    mine = set(page.scan().anchors) if base == page.url else ()
     texts: dict[str, dict[str, str]] = {}  # address -> fragment -> link text
-    for href, text in page.scan.hyperlinks().items():
+    for href, text in page.scan().hyperlinks().items():
         address, _, fragment = href.partition("#")
         if fragment and (address or fragment not in mine):
             texts.setdefault(address, {})[fragment] = text

@@ -63,12 +63,12 @@ def _fingerprint(page: Page) -> str | None:
     """A digest of the words shown, less those that echo the URL or hold an id or a time."""
     if not page.is_html:
         return None
-    words = page.scan.text.split(maxsplit=_MOST_WORDS)
+    words = page.scan().text.split(maxsplit=_MOST_WORDS)
     if len(words) > _MOST_WORDS:
         return None
     name = unquote(page.url.partition("?")[0].rstrip("/").rpartition("/")[2])
     # Runs of ASCII count as words of their own, since Chinese puts no spaces round an id.
     pieces = re.findall(r"[!-~]+|[^ -~]+", " ".join(words))
     steady = [p for p in pieces if not re.search(r"[/0-9]", p) and p.strip("\"'.,:!") != name]
-    pictures = len(page.scan.hrefs.get(Kind.ASSET, ()))
+    pictures = len(page.scan().hrefs.get(Kind.ASSET, ()))
     return hashlib.sha256(repr((steady, pictures)).encode()).hexdigest() if steady else page.sha256

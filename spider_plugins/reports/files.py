@@ -1,6 +1,5 @@
 """The files that tell how a crawl went. Lines are in order of URL, so runs can be compared."""
 
-import csv
 import logging
 from contextlib import ExitStack
 from logging.handlers import RotatingFileHandler
@@ -12,7 +11,7 @@ from spider_base.plugin import (
     Result,
     Summary,
 )
-from spider_base.text import json_line, spreadsheet_cell
+from spider_base.text import csv_cell, json_line, spreadsheet_cell
 from spider_plugins.reports.page import ReportPage
 
 
@@ -86,8 +85,7 @@ def _write_broken_links(spider: Crawl) -> None:
         spider.output.text_file("error_links.log") as log_file,
         spider.output.text_file("broken_links.csv", "utf-8-sig") as sheet_file,
     ):
-        log, sheet = csv.writer(log_file, lineterminator="\n"), csv.writer(sheet_file)
-        sheet.writerow(("url", "source", "status", "reason", "text"))
+        sheet_file.write("url,source,status,reason,text\r\n")
         for link in spider.results.broken_links():
-            log.writerow(link[:2])
-            sheet.writerow(map(spreadsheet_cell, link))
+            log_file.write(f"{csv_cell(link.url)},{csv_cell(link.source)}\n")
+            sheet_file.write(",".join(map(spreadsheet_cell, link)) + "\r\n")

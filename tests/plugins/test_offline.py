@@ -1,11 +1,18 @@
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
+
+import pytest
 
 from loopback import answer, links, moved, tagged
 
+ROOT = Path(__file__).parents[2]
+
 
 def test_chromium_browses_the_copy_of_the_example_site(crawl, output, browser):
-    crawl(Path(__file__).parents[2] / "examples/site")
+    crawl(ROOT / "examples/site")
     page, requested, failed = browser.new_page(), [], []
     page.on("request", lambda request: requested.append(request.url))
     page.on("requestfailed", lambda request: failed.append(request.url))
@@ -79,3 +86,27 @@ def test_links_that_a_hook_changed_lead_to_the_saved_files(site, spider, output)
     crawler.on_link(lambda link, _: link.replace(url=link.url.partition("?")[0]))
     crawler.run()
     assert re.fullmatch("home<a href=.a.html.>", home(output))
+
+
+def test_a_refresh_mends_a_damaged_copy(site, crawl, output):
+    s = site({"/": tagged("home" + links("/a")), "/a": "a"})
+    crawl(s.url)
+    before = home(output)
+    next(output.path.glob("offline/*/index.html")).write_bytes(b"")
+    crawl(s.url)
+    assert home(output) == before
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.cpu_count() < 2, reason="nothing is forked here")
+def test_children_share_the_work_and_a_failed_ones_is_done_again():
+    code = """import os
+from spider_plugins.offline import forks
+parent = os.getpid()
+def work(job):
+    assert job != 5 or os.getpid() == parent
+    with open(str(job), "w") as file:
+        file.write("parent" if os.getpid() == parent else "child")
+assert sorted(sum(forks.run_all(work, range(8), lambda _: forks.BATCH // 2), [])) == [*range(8)]"""
+    subprocess.run([sys.executable, "-c", code], check=True, env={"PYTHONPATH": str(ROOT)})
+    writers = [Path(str(job)).read_text() for job in range(8)]
+    assert writers == ["child"] * 4 + ["parent"] * 2 + ["child"] * 2

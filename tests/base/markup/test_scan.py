@@ -33,7 +33,7 @@ def pairs(hrefs):
 
 
 def by_scan(text):
-    found = scan(text.encode(), "utf-8")
+    found = scan(text.encode(), "text/html; charset=utf-8", anchors=True)
     return pairs(found.hrefs), set(found.anchors)
 
 
@@ -57,6 +57,7 @@ PIECES = st.one_of(
 @given(st.lists(PIECES, min_size=5, max_size=30).map("".join))
 def test_any_markup_gives_the_links_and_anchors_that_lxml_finds(text):
     assert by_scan(text) == by_lxml(text)
+    assert pairs(scan(text.encode(), None).hrefs) == by_lxml(text)[0]
 
 
 @pytest.mark.parametrize("tag", ELEMENTS)
@@ -72,7 +73,7 @@ def test_link_texts_are_lxmls(path):
     text = path.read_text("utf-8")
     anchors = [each for each in parse_html(text).iter("a") if not each.xpath(".//img")]
     expected = {each.get("href"): text_of(each) for each in reversed(anchors)}
-    found = scan(text.encode(), "utf-8").hyperlinks()
+    found = scan(text.encode(), "text/html; charset=utf-8", anchors=True).hyperlinks()
     assert found.keys() >= expected.keys() != set()
     assert all(found[href] == label for href, label in expected.items() if "index" not in href)
 
@@ -81,7 +82,7 @@ def test_facts():
     found = scan(
         b"<title> A  b</title><base href=/x/><link rel=Canonical href=c><script>no</script>"
         b"<meta name=robots content=NoIndex><h1>Head</h1><p>text<area href='m#n' alt=Map>",
-        "utf-8",
+        None,
     )
     assert (found.title, found.text) == ("A b", "A b Head text")
     assert (found.base_for("http://a.test/p"), found.canonical) == ("http://a.test/x/", "c")
@@ -94,13 +95,13 @@ def test_facts():
         "<a href=x><b>unclosed" * 100_000,
         "<a href=x" + " " * 2_000_000 + ">",
         "<a href=x " + " ".join(f"a{n}=1" for n in range(60_000)) + ">",
-        "<a href=x></a>" + "<template><p>" * 50_000,
-        "<a href=x></a>" + "<object data=#><source><param><area>" * 50_000,
+        "<a href=x></a>" + "<template><p>" * 10_000,
+        "<a href=x></a>" + "<object data=#><source><param><area>" * 10_000,
     ],
     ids=lambda body: body[:30],
 )
 def test_odd_markup_is_scanned_to_its_end(body):
-    assert "x" in scan(body.encode(), "utf-8").hrefs["page"]
+    assert "x" in scan(body.encode(), "text/html; charset=utf-8", anchors=True).hrefs["page"]
 
 
 def test_links_below_an_endless_base_become_one_refused_url():

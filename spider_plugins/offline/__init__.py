@@ -1,0 +1,1 @@
+"""offline/: a copy of pages/ that opens from disk."""
