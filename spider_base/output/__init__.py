@@ -1,0 +1,1 @@
+"""What a crawl leaves behind: the folder, the crawl state, verdicts and the summary."""

@@ -1,0 +1,122 @@
+"""What became of each URL, by query. All the SQL that reads results is here."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any
+
+from spider_base.output.state import JOINED, RESULT, TASK, TASK_SIZE, CrawlState
+from spider_base.output.summary import Summary
+from spider_base.reasons import Reason
+from spider_base.values import MAX_HOPS, BrokenLink, Change, Kind, Links, Outcome, Result, Role, Task, Tier
+
+_OUTCOMES = {outcome.value: outcome for outcome in Outcome}
+_ANSWERED = f"done AND tier != {Tier.SKIPPED}"
+_OUTCOME = f"CASE WHEN {_ANSWERED} THEN outcome ELSE 'skipped' END"
+
+
+class Results:
+    """Complete from `on_review` on. Before that, it lacks the newest."""
+
+    def __init__(self, state: CrawlState, summary: Summary) -> None:
+        self._state, self._summary = state, summary
+
+    def where(
+        self,
+        *outcomes: Outcome,
+        change: Collection[Change] = (),
+        role: int = 0,
+        saved: bool = False,
+        has_notes: bool = False,
+        guesses: bool = False,
+    ) -> Iterator[Result]:
+        """The results that meet all conditions, in order of URL. A waiting URL is skipped.
+
+        Guessed URLs that came to nothing are left out, unless `guesses` is set.
+        """
+        conditions = ["1"]
+        for column, values in ((_OUTCOME, outcomes), ("change", change)):
+            conditions += [f"{column} IN ({','.join('?' * len(values))})"] if values else []
+        conditions += [f"role & {role:d}"] if role else []
+        conditions += ["packed_notes NOT NULL"] if has_notes else []
+        conditions += ["path NOT NULL AND sha256 NOT NULL"] if saved else []
+        for result in self._select(" AND ".join(conditions), *outcomes, *change):
+            if guesses or result.outcome is Outcome.OK or not result.is_guess:
+                yield result
+
+    def get(self, url: str) -> Result | None:
+        return next(self._select("url = ?", url), None)
+
+    def _select(self, condition: str, *values: Any) -> Iterator[Result]:
+        sql = f"SELECT {TASK}, {RESULT}, done FROM {JOINED} WHERE {condition} ORDER BY url"
+        not_reached = self._not_reached()
+        for row in self._state.each(sql, *values):
+            task = Task(*row[:TASK_SIZE])
+            if row[-1] and task.tier != Tier.SKIPPED:
+                yield Result(task, _OUTCOMES[row[TASK_SIZE]], *row[TASK_SIZE + 1 : -1])
+            else:
+                yield Result(task, Outcome.SKIPPED, task.refusal or not_reached)
+
+    def end_of(self, result: Result) -> Result:
+        """Where a chain of redirects ends. A loop, or too long a chain, is broken at its start."""
+        start, met = result, {result.url}
+        while result.location and result.outcome is not Outcome.UNVERIFIED:
+            following = self.get(result.location)
+            if following is None:
+                break
+            if following.url in met:
+                return start._replace(outcome=Outcome.BROKEN, reason=Reason.REDIRECT_LOOP)
+            if len(met) > MAX_HOPS or following.cause is Reason.TOO_MANY_REDIRECTS:
+                return start._replace(outcome=Outcome.BROKEN, reason=Reason.TOO_MANY_REDIRECTS)
+            met.add(following.url)
+            result = following
+        return result
+
+    def earlier(self, url: str) -> Result | None:
+        """The URL's result when an earlier crawl last saved it."""
+        if not self._state.has_saved:
+            return None
+        rows = self._state.all(f"SELECT {RESULT} FROM JOB_saved WHERE url = ?", url)
+        return Result(Task(url), Outcome.OK, *rows[0][1:]) if rows else None
+
+    def only_earlier(self) -> Iterator[Result]:
+        """What earlier crawls saved, and this one has not saved again."""
+        again = f"SELECT 1 FROM {JOINED} WHERE url = s.url AND change NOT NULL AND sha256 NOT NULL"
+        sql = f"SELECT url, {RESULT} FROM JOB_saved s WHERE NOT EXISTS ({again})"
+        for url, _, *rest in self._state.each(sql):
+            yield Result(Task(url), Outcome.OK, *rest)
+
+    def links_to(self, urls: Mapping[str, object]) -> Iterator[tuple[str, str, str]]:
+        """Every link to one of these URLs: the URL, its source page and its text."""
+        sql = "SELECT url, packed_links FROM JOB_results CROSS JOIN JOB_urls USING (id)"
+        for source, packed in self._state.each(sql) if urls else ():
+            for kind, url, text in Links.search(packed, urls):
+                if kind not in (Kind.REDIRECT, Kind.DROPPED):
+                    yield url, source, text
+
+    def totals(self) -> Iterator[tuple[Result, int]]:
+        """One result for all that are alike, with their sizes added up, and their number."""
+        columns = f"{_OUTCOME}, CASE WHEN {_ANSWERED} THEN reason ELSE refusal END, change"
+        guess = f"role & {Role.GUESS | Role.PAGE | Role.ASSET} = {Role.GUESS}"
+        sql = f"SELECT {columns}, sum(size), count(*) FROM {JOINED} "
+        sql += f"WHERE NOT {guess} OR {_OUTCOME} = 'ok' GROUP BY 1, 2, 3 ORDER BY min(url)"
+        for outcome, reason, change, size, number in self._state.all(sql):
+            reason = reason or (self._not_reached() if outcome == Outcome.SKIPPED else None)
+            yield Result(Task(""), Outcome(outcome), reason, size=size, change=change), number
+
+    def _not_reached(self) -> str:
+        return Reason.NOT_REACHED + str(self._summary.ended_by)
+
+    def broken_links(self) -> Iterator[BrokenLink]:
+        """Each link to a broken URL, once for every source."""
+        return map(BrokenLink._make, self._state.each("SELECT * FROM broken ORDER BY url, source"))
+
+    def add_broken_links(self, links: Iterable[BrokenLink]) -> None:
+        with self._state.transaction():
+            self._state.insert("broken", links)
+
+    def amend(self, url: str, outcome: Outcome, reason: str) -> None:
+        """Change a verdict in the light of the whole crawl."""
+        self._state.all(
+            "UPDATE JOB_results SET outcome = ?, reason = ? "
+            "WHERE id = (SELECT id FROM JOB_urls WHERE url = ?)",
+            *(outcome, reason, url),
+        )
