@@ -1,3 +1,3 @@
-"""Parts that know nothing of a running crawl: values, URLs, HTTP, markup and storage."""
+"""The parts that the six top-level modules and the plug-ins are built from."""
 
-VERSION = "1.0.0"
+VERSION = "2.0.0"

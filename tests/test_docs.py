@@ -13,6 +13,7 @@ from mini_spider import Spider
 from pages_save import file_name
 from spider_base import VERSION
 from spider_base.config.settings import JOBS, SETTINGS
+from spider_base.plugin import Crawl, Results
 from spider_base.urls import resolve
 from spider_cli import flags
 
@@ -91,3 +92,10 @@ def test_links_between_the_docs_lead_somewhere():
     for path, text in DOCS.items():
         for target in re.findall(r"\]\(([^)#]+)", text):
             assert (path.parent / target).exists(), f"{path.name}: {target}"
+
+
+@pytest.mark.parametrize("kind", [Spider, Results])
+def test_every_public_member_of_the_interface_is_documented(kind):
+    members = dir(Spider("a.test")) + [*Crawl.__annotations__] if kind is Spider else dir(kind)
+    words = set(re.findall(r"[`.](\w+)", DOCS[ROOT / "docs/extending.md"]))
+    assert [name for name in members if name[0] != "_" and name not in words] == []

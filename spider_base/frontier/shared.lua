@@ -267,8 +267,8 @@ function steps.open(step)
     mode = 'finished'
   elseif active == 0 and now - call('HGET', 'crawl', 'last_active') > given.span then
     call('HSET', 'crawl', 'begun', 0) -- A new run, with max_pages to itself.
-    unpark()
   end
+  unpark() -- This worker's max_pages may be higher.
   call('HSET', 'crawl', 'format', FORMAT)
   steps.renew({leases = {}, span = given.span})
   return {mode, unpack(call('HMGET', 'crawl', 'epoch', 'run_time', 'seeded'))}

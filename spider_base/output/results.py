@@ -6,7 +6,18 @@ from typing import Any
 from spider_base.output.state import JOINED, RESULT, TASK, TASK_SIZE, CrawlState
 from spider_base.output.summary import Summary
 from spider_base.reasons import Reason
-from spider_base.values import MAX_HOPS, BrokenLink, Change, Kind, Links, Outcome, Result, Role, Task, Tier
+from spider_base.values import (
+    MAX_HOPS,
+    BrokenLink,
+    Change,
+    Kind,
+    Links,
+    Outcome,
+    Result,
+    Role,
+    Task,
+    Tier,
+)
 
 _OUTCOMES = {outcome.value: outcome for outcome in Outcome}
 _ANSWERED = f"done AND tier != {Tier.SKIPPED}"

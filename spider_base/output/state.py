@@ -14,7 +14,7 @@ from typing import Any
 
 from spider_base.errors import CrawlError
 from spider_base.urls import host_of
-from spider_base.values import BrokenLink, Kind, Links, Outcome, Result, Task, Tier
+from spider_base.values import BrokenLink, Result, Task
 
 FORMAT = 1
 _APPLICATION = 0x6D737064
@@ -142,9 +142,7 @@ class CrawlState:
     def write(
         self, rows: Iterable[Row], results: Iterable[tuple[int, Result]], notes: dict[str, Any]
     ) -> None:
-        changed = ", ".join(
-            f"{name} = excluded.{name}" for name in ["done", *TASK.split(", ")[1:]]
-        )
+        changed = ", ".join(f"{name} = excluded.{name}" for name in ["done", *TASK.split(", ")[1:]])
         with self.transaction():
             self.insert(
                 "JOB_urls",
@@ -184,4 +182,3 @@ class CrawlState:
 
     def last_number(self) -> int:
         return self.all("SELECT max(id) FROM JOB_urls")[0][0] or 0
-

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-
 from enum import StrEnum
 
 from spider_base.values import Outcome
@@ -57,7 +56,9 @@ class Summary:
     saved: int = 0
     saved_bytes: int = 0
     broken_links: Table = field(default_factory=_broken_links)  # A row for each source.
-    errors: list[str] = field(default_factory=list)  # The first exceptions in hooks, or in our code.
+    errors: list[str] = field(
+        default_factory=list
+    )  # The first exceptions in hooks, or in our code.
     figures: dict[str, str] = field(default_factory=dict)  # Headline numbers, by label.
     remarks: list[str] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
