@@ -16,6 +16,7 @@ from spider_base.config.settings import Config, Policy
 from spider_base.errors import CrawlError, PageError
 from spider_base.fetch.client import Client
 from spider_base.fetch.download import Downloads, error_body
+from spider_base.fetch.walls import is_challenge
 from spider_base.frontier.load import CORES
 from spider_base.frontier.robots import MAX_ROBOTS_SIZE, RobotsTxt, parse_robots
 from spider_base.hooks import HookRunner
@@ -49,11 +50,11 @@ class Worker:
         while (work := work or self.assignments.get()) and not self.table.is_sealed:
             try:
                 if work.robots_url:
-                    work = self.table.finish_robots(
-                        work.task, *self.ask_robots(work.robots_url, work)
-                    )
+                    work = self.table.finish(work, *self.ask_robots(work.robots_url, work))
+                elif work.is_witness:
+                    work = self.table.finish(work, self.ask_witness(work))
                 else:
-                    work = self.table.finish(work.task, self.crawl(work))
+                    work = self.table.finish(work, self.crawl(work))
             except BaseException as error:
                 self.table.seal(error)
 
@@ -105,6 +106,10 @@ class Worker:
                 page.media_type = identify(page.task, page.content_type, b"")[0]
                 page.failure = fault_of(page)
         page.elapsed = time.monotonic() - page.sent
+        if is_challenge(page):
+            page.failure = PageError(Reason.CHALLENGE, Outcome.UNVERIFIED)
+        elif not self.config.fresh and self.table.notices.is_notice(page, page.previous):
+            page.failure = PageError(Reason.NOTICE, Outcome.UNVERIFIED)
 
     def show(self, page: Page) -> None:
         page.code_error = self.hooks.call("response", page.url, page)
@@ -140,6 +145,17 @@ class Worker:
             self.stores.save(page)
             page.is_saved = True
 
+    def ask_witness(self, work: Assignment) -> Attempt:
+        page = self.page_for(work)
+        page.request.read = "all" if self.table.notices.known else "none"
+        try:
+            self.fetch(page)
+        except PageError as error:
+            page.failure = error
+        finally:
+            self.downloads.release(page)
+        return attempt_of(page, NO_LINKS)
+
     def ask_robots(self, url: str, work: Assignment) -> tuple[Attempt, RobotsTxt]:
         page, file = Page(self.client.request(Task(url)), url), RobotsTxt()
         page.request.interval = work.interval
@@ -150,6 +166,7 @@ class Worker:
                     file = parse_robots(response.peek(MAX_ROBOTS_SIZE), url, self.config.user_agent)
                 else:
                     error_body(response)
+                    page.failure = fault_of(page)
         except PageError as error:
             page.failure = error
         if file.delay >= 10 and self.config.obey_robots:

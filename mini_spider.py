@@ -100,7 +100,7 @@ class Spider(Crawl):
         self._summary, self._stores = Summary(), Stores()
         self._runner = HookRunner(self._hooks, self._summary, self.log, seeds.secrets())
         self._queue: queue.Queue[Assignment | None] = queue.Queue()
-        self._used = self._stopping = False
+        self._used = self._stopping = self._was_idle = False
         if seeds.url_table:  # A missing driver or a bad URL is told before anything is written.
             from spider_base.frontier.shared import client_for
 
@@ -160,7 +160,7 @@ class Spider(Crawl):
         )
         digest = " ".join([config.digest(), *([] if shared else stores.kinds())])
         resume = not config.fresh and (self.policy.resume or shared)
-        self.mode, run_time, _ = self._table.open(digest, resume=resume)
+        self.mode, run_time, *_ = self._table.open(digest, resume=resume)
         cleanup.callback(self._table.close)
         if "files" in config.stores:
             stores.files = FileStore(self.output, run_time if config.keep_history else None)
@@ -182,7 +182,7 @@ class Spider(Crawl):
                 if now >= next_commit:
                     table.commit()
                     next_commit = now + 1
-                if not table.dispatch(patience=0.1):
+                if not table.dispatch(patience=0.1) and not self._finds_more():
                     break
         finally:
             table.seal()
@@ -196,19 +196,42 @@ class Spider(Crawl):
         if table.failure:
             raise table.failure
 
+    def _finds_more(self) -> bool:
+        """Once, when no task is left, plug-ins may add some."""
+        if (
+            self._was_idle
+            or self.progress().waiting
+            or self._stopping
+            or not self._runner.has("idle")
+        ):
+            return False
+        self._was_idle = True
+        self._table.collect()
+        self._runner.call_once("idle", self)
+        return bool(self.progress().waiting)
+
     def _conclude(self, began: float) -> None:
         summary, results = self._summary, self.results
         self._table.collect()
         cause = Ending.STOP if self._stopping else summary.ended_by or Ending.MAX_PAGES
-        summary.ended_by = cause if self.progress().waiting else None
-        if summary.stopped and sum(self.progress()) > _MOST_FOR_QUICK_REPORTS:
+        done, waiting, *_ = self.progress()
+        summary.ended_by = cause if waiting else None
+        missing = self._table.missing()
+        if missing and waiting and cause is not Ending.STOP:
+            summary.ended_by = Ending.TROUBLE
+            summary.error = verdicts.trouble(missing, waiting, resumes=self.policy.resume)
+        elif summary.ended_by is Ending.MAX_PAGES and not self.config.max_pages:
+            raise CrawlError(f"{waiting:,} URLs wait for no known reason; run it again")
+        if summary.stopped and done + waiting > _MOST_FOR_QUICK_REPORTS:
             summary.remarks.append("The reports are written when the crawl ends.")
             return
         verdicts.find_broken_links(results)
         self._runner.call_once("review", summary)
         verdicts.count(results, summary)
-        if error := verdicts.seed_failure(results):
-            summary.error, summary.status = error, 3
+        summary.error = (
+            summary.error or verdicts.seed_failure(results) or verdicts.shut_out(results)
+        )
+        summary.status = 3 if summary.error else summary.status
         for name in ("finish", "report"):
             summary.seconds = time.monotonic() - began
             self._runner.call_once(name, summary)
@@ -223,7 +246,10 @@ class Spider(Crawl):
         self._stores.add(store)
 
     def add_urls(self, urls: Iterable[str], *, guess: bool = False) -> None:
-        self._table.add(urls, Role.GUESS if guess else Role.PAGE)
+        if guess:  # Far enough out that a real link to it is the shorter way.
+            self._table.add(urls, Role.GUESS, self.config.max_depth)
+        else:
+            self._table.add(urls, Role.PAGE)
 
     def progress(self) -> Progress:
         return self._table.progress()

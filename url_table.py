@@ -13,7 +13,10 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 
 from spider_base.config.settings import Config, Policy
-from spider_base.errors import CrawlError
+from spider_base.fetch import open_files
+from spider_base.fetch.walls import Notices
+from spider_base.frontier.health import Rules, Ruling, State, back_off
+from spider_base.frontier.hosts import Hosts
 from spider_base.frontier.load import TICK, Load
 from spider_base.frontier.local import LocalFrontier
 from spider_base.frontier.offers import Offers
@@ -23,16 +26,23 @@ from spider_base.frontier.scope import Scope
 from spider_base.output.results import Results
 from spider_base.output.state import CrawlState
 from spider_base.reasons import Reason
-from spider_base.urls import host_of, origin_of, site_of
-from spider_base.values import FIRST, Assignment, Attempt, Mode, Progress, Result, Role, Task, Tier
+from spider_base.urls import host_of
+from spider_base.values import (
+    FIRST,
+    Assignment,
+    Attempt,
+    Change,
+    Mode,
+    Progress,
+    Result,
+    Role,
+    Sign,
+    Task,
+    Tier,
+    Wait,
+)
 
-FIRST_BACK_OFF = 0.5
-MAX_RETRY_AFTER = 120
 _MOST_REFUSALS_AT_ONCE = 500  # So that the lock is never held for long.
-
-
-def back_off(failures: int) -> float:
-    return min(FIRST_BACK_OFF * 2.0 ** (failures - 1), 30)
 
 
 class UrlTable:
@@ -69,13 +79,17 @@ class UrlTable:
         else:
             self._frontier = LocalFrontier(state, results, self._lock, flush_stores, limits)
         self._offers = Offers(config, scope, self._frontier)
-        self._robots = Robots(obey=config.obey_robots, read=config.sitemaps, retries=config.retries)
-        self._load = Load(config.thread_count)
-        self._held: set[str] = set()  # Hosts whose robots.txt is being fetched.
+        self._robots = Robots(obey=config.obey_robots, read=config.sitemaps)
+        rules = Rules(config.retries, config.max_wait, config.crawl_timeout, config.crawl_interval)
+        self._hosts = Hosts(rules, self._frontier.wake, config.seeds.urls)
+        self.notices = Notices()
+        self._load = Load(min(config.thread_count, open_files.most_threads()))
+        self._running: dict[int, Assignment] = {}  # By id.
         self._due: list[Assignment] = []  # Not started yet.
         self._finished: list[Result] = []  # Not reported yet.
-        self._running = self._moves_reviewed = 0
-        self._paused = self.is_sealed = self._resumes_one_site = False
+        self._moves_reviewed = 0
+        self._paused = self.is_sealed = False
+        self._waits: tuple[Wait, ...] = ()
         self.failure: BaseException | None = None
         self._wake, self._wake_time = threading.Event(), 0.0
 
@@ -83,19 +97,20 @@ class UrlTable:
 
     def open(self, digest: str, *, resume: bool) -> Opening:
         run_time = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
-        opening = self._frontier.open(digest, run_time, resume=resume)
-        if opening.mode is Mode.RESUME:
-            self._resumes_one_site = len(set(map(site_of, self._config.seeds.urls))) == 1
+        opening = self._frontier.open(digest, run_time, self._config.seeds.urls, resume=resume)
+        self._hosts.was_away = set(opening.away)
+        self._hosts.has_worked = opening.mode is not Mode.START
         if opening.needs_seeds:
             self.add(self._config.seeds.urls, Role.PAGE | Role.SEED)
             self._frontier.seeded()
         return opening
 
-    def add(self, urls: Iterable[str], role: int) -> None:
-        """Add tasks at depth 0."""
+    def add(self, urls: Iterable[str], role: int, depth: int = 0) -> None:
         urls = iter(urls)
         priority = 0 if role & Role.PAGE else FIRST
-        while offers := [self._scope.seed(url, role, priority) for url in islice(urls, 2000)]:
+        while offers := [
+            self._scope.seed(url, role, priority, depth) for url in islice(urls, 2000)
+        ]:
             with self._lock:
                 self._frontier.offer(offers)
                 self._offer_improved()
@@ -109,8 +124,11 @@ class UrlTable:
             self._load.observe(None)
             patience = patience if self._load.limit == self._load.most else min(patience, TICK)
             self._start_due()
+            if self._is_rest_done():
+                self._wind_up()
             due_in = self._due_in()
-            over = not self._running and due_in == math.inf
+            over = self._is_over()
+            self._waits = self._hosts.waits(time.monotonic())
             self._wake_time = time.monotonic() + min(due_in, patience)
             rest = self._take_rest()
         self._after(*rest)
@@ -123,7 +141,12 @@ class UrlTable:
         self._frontier.commit()
 
     def progress(self) -> Progress:
-        return self._frontier.progress()
+        return self._frontier.progress()._replace(waits=self._waits)
+
+    def missing(self) -> tuple[Wait, ...]:
+        """The hosts whose trouble has left work undone. The next run is told of them."""
+        self._frontier.note_away(sorted(self._hosts.away))
+        return self._hosts.waits(time.monotonic())
 
     def pause(self) -> None:
         """Start nothing more. Safe to call from a signal handler."""
@@ -167,33 +190,25 @@ class UrlTable:
 
     # Called by crawl threads.
 
-    def finish(self, task: Task, attempt: Attempt) -> Assignment | None:
+    def finish(
+        self, work: Assignment, attempt: Attempt, robots: RobotsTxt | None = None
+    ) -> Assignment | None:
         """Take in a request's result and links. Gives the calling thread its next task, if any."""
         with self._lock:
-            if self.is_sealed:
+            if self.is_sealed or not self._running.pop(id(work), None):
                 return None
             self._load.observe(attempt.result.elapsed)
-            self._robots.observe(task.url, attempt)
-            self._frontier.free_host(task, self._pause_after(task, attempt))
-            self._settle(task, attempt)
-            self._go_on()
-            rest = self._take_rest()
-        return self._after(*rest, keeps_one=True)
-
-    def finish_robots(self, task: Task, attempt: Attempt, file: RobotsTxt) -> Assignment | None:
-        """Take in an answer for robots.txt. The task that was waiting for it goes back."""
-        with self._lock:
-            if self.is_sealed:
-                return None
-            attempt = attempt._replace(retryable=self._is_retried(attempt))
-            failures = self._robots.learn(task.url, attempt, file)
-            if self._resumes_one_site:
-                self._insist_on_the_site(task.url)
-            pause = max(self._pause_after(task, attempt), back_off(failures) if failures else 0)
-            self._frontier.free_host(task, pause, self._interval(task.url))
-            self._frontier.settle(Settlement(task, back=task, refund=task.priority > FIRST), [])
-            self._held.discard(host_of(task.url))
-            self._go_on()
+            if robots:
+                attempt = self._robots.learn(work.task, attempt, robots)
+            elif self.notices.known:
+                attempt = self._mind_notices(attempt)
+            ruling = self._hosts.observe(attempt, time.monotonic(), is_witness=work.is_witness)
+            if not work.is_witness:
+                self._free_host(work.task, attempt)
+            self._apply(ruling)
+            self._start_due()
+            if not self._running or time.monotonic() + self._due_in() < self._wake_time:
+                self._wake.set()
             rest = self._take_rest()
         return self._after(*rest, keeps_one=True)
 
@@ -216,80 +231,149 @@ class UrlTable:
         due, self._due, finished, self._finished = self._due, [], self._finished, []
         return due, finished, self._frontier.wants_commit()
 
-    def _settle(self, task: Task, attempt: Attempt) -> None:
-        result, again = attempt.result, None
-        if attempt.again and task.repeats < self._policy.max_repeats:
-            again = task._replace(repeats=task.repeats + 1, priority=FIRST)
-        if self._is_retried(attempt) and task.attempt < self._config.retries:
-            retry = task._replace(attempt=task.attempt + 1, priority=FIRST)
-            self._frontier.settle(Settlement(task, back=retry, delay=back_off(retry.attempt)), [])
-        elif again and attempt.discard:
-            self._frontier.settle(Settlement(task, back=again), [])
+    def _mind_notices(self, attempt: Attempt) -> Attempt:
+        """Pages that took a notice for their new body, before it was known, are asked for again."""
+        self._frontier.offer(self.notices.take_spoilt())
+        is_spoilt = attempt.result.sha256 in self.notices.known
+        if is_spoilt and attempt.result.change != Change.UNCHANGED:
+            return attempt._replace(sign=Sign.NONE, again=True, discard=True)
+        return attempt
+
+    def _free_host(self, task: Task, attempt: Attempt) -> None:
+        """The interval counts from when the request really left, which is later than its claim."""
+        interval, health = self._interval(task), self._hosts.of(task)
+        pause = interval and attempt.sent + interval - time.monotonic()
+        if health.is_patient and health.state is State.TROUBLE:  # Other workers must wait too.
+            pause = max(pause, attempt.retry_after)
+        self._frontier.free_host(task, max(pause, 0), interval)
+
+    def _interval(self, task: Task) -> float:
+        given = self._limits.interval_of(host_of(task.url))
+        return max(given, self._robots.file(task.url).delay, self._hosts.of(task).interval)
+
+    def _apply(self, ruling: Ruling) -> None:
+        for attempt in ruling.stand:
+            self._settle(attempt)
+        for attempt in ruling.void:
+            # The next probe is another task if there is one, as this one may be broken for good.
+            # But a refused one is asked again, to see whether the refusal is its own.
+            task = attempt.result.task
+            health = self._hosts.of(task)
+            rotates = health.state is State.TROUBLE and not (
+                attempt.sign is Sign.REFUSAL and health.witness
+            )
+            delay = min(health.next_start - time.monotonic(), 2) * 1.1 if rotates else 0
+            self._send_back(attempt, task._replace(attempt=0), max(delay, 0))
+
+    def _settle(self, attempt: Attempt) -> None:
+        result, task = attempt.result, attempt.result.task
+        repeats = attempt.again and task.repeats < self._policy.max_repeats
+        if (attempt.for_robots and not result.reason) or attempt.has_progressed:
+            self._send_back(attempt, task)
+        elif attempt.retryable and task.attempt < self._config.retries:
+            self._send_back(
+                attempt, task._replace(attempt=task.attempt + 1), back_off(task.attempt + 1)
+            )
+        elif attempt.for_robots:
+            self._robots.give_up(result)
+            self._refuse(result)
+        elif repeats and attempt.discard:
+            self._send_back(attempt, task._replace(repeats=task.repeats + 1))
         else:
-            again = again and again._replace(attempt=0, round=task.round + 1)
+            again = None
+            if repeats:
+                again = task._replace(
+                    attempt=0, round=task.round + 1, repeats=task.repeats + 1, priority=FIRST
+                )
             offers = self._offers.of_links(task, attempt.links, attempt.set_cookie)
             self._frontier.settle(Settlement(task, result, again), offers)
             self._finished += [] if again else [result]
 
-    def _insist_on_the_site(self, url: str) -> None:
-        """Resuming during an outage of the only site must not use up all the tasks that wait."""
-        if reason := self._robots.outage(url):
-            self._offers.catch_up()
-            moved = (target for target, _ in self._offers.seed_moves)
-            if origin_of(url) in map(origin_of, [*self._config.seeds.urls, *moved]):
-                raise CrawlError(
-                    f"cannot resume now, so try again later. {origin_of(url)}: {reason}"
-                )
+    def _send_back(self, attempt: Attempt, back: Task, delay: float = 0) -> None:
+        """A task that has begun goes first, and has had its share of max_pages."""
+        refund = attempt.for_robots and back.priority > FIRST
+        back = back if attempt.for_robots else back._replace(priority=FIRST)
+        self._frontier.settle(Settlement(attempt.result.task, None, back, delay, refund), [])
 
-    def _is_retried(self, attempt: Attempt) -> bool:
-        return attempt.retryable and attempt.retry_after <= MAX_RETRY_AFTER
-
-    def _interval(self, url: str) -> float:
-        return max(self._limits.interval_of(host_of(url)), self._robots.file(url).delay)
-
-    def _pause_after(self, task: Task, attempt: Attempt) -> float:
-        """The interval counts from when the request really left, which is later than its claim."""
-        interval = self._interval(task.url)
-        paced = interval and attempt.sent + interval - time.monotonic()
-        return max(paced, attempt.retry_after if self._is_retried(attempt) else 0)
-
-    def _go_on(self) -> None:
-        """A thread is free again."""
-        self._running -= 1
-        self._start_due()
-        if not self._running or time.monotonic() + self._due_in() < self._wake_time:
-            self._wake.set()
+    def _refuse(self, result: Result) -> None:
+        """End a task without a request. What was saved of it before still leads on."""
+        task, offers = result.task, []
+        if result.cause is not Reason.DISALLOWED and (earlier := self._results.earlier(task.url)):
+            result = result._replace(path=earlier.path, packed_links=earlier.packed_links)
+            offers = self._offers.of_links(task, earlier.links)
+        self._frontier.settle(Settlement(task, result, refund=task.priority > FIRST), offers)
+        self._finished.append(result)
 
     def _has_room(self) -> bool:
-        return not self._paused and self._running < self._load.limit
+        return not self._paused and len(self._running) < self._load.limit
 
     def _due_in(self) -> float:
-        return self._frontier.due_in() if self._has_room() else math.inf
+        if not self._has_room():
+            return math.inf
+        return min(self._frontier.due_in(), self._hosts.due_in(time.monotonic()))
 
     def _start_due(self) -> None:
         """Hand a due task to each idle thread."""
+        hosts = self._hosts
+        hosts.tick(time.monotonic())
         while self._has_room() and len(self._finished) < _MOST_REFUSALS_AT_ONCE:
-            if work := self._frontier.claim(self._held):
+            if hosts.witnesses:
+                self._run(Assignment(hosts.witnesses.popitem()[1], is_witness=True))
+            elif work := self._frontier.claim(hosts.held):
                 self._begin(work)
             elif not self._offer_improved():
                 break
         self._offer_improved()
 
     def _begin(self, work: Assignment) -> None:
-        task = work.task
-        if robots_url := self._robots.next_url(task.url):
-            self._held.add(host_of(task.url))
+        task, refusal = work.task, None
+        if down := self._hosts.down.get(host_of(task.url)):
+            refusal = Result(task, down.outcome, down.reason, down.status)
+        elif robots_url := self._robots.next_url(task.url):
+            work = work._replace(robots_url=robots_url)
         else:
             if task.role & Role.SEED and self._config.sitemaps:
                 named = self._robots.file(task.url).sitemaps
                 self._frontier.offer(self._offers.of_sitemaps(task, named))
-            if refusal := self._robots.refusal(task.url):
-                self._finished.append(result := Result(task, refusal.outcome, refusal.reason))
-                self._frontier.free_host(task, None)
-                self._frontier.settle(Settlement(task, result, refund=task.priority > FIRST), [])
-                return
-        self._running += 1
-        self._due.append(Assignment(task, work.earlier, self._interval(task.url), robots_url))
+            refusal = self._robots.refusal(task)
+        if refusal:
+            self._frontier.free_host(task, None)
+            self._refuse(refusal)
+        else:
+            self._run(work)
+
+    def _run(self, work: Assignment) -> None:
+        work = Assignment(work.task, work.earlier, self._interval(work.task), *work[3:])
+        now, alone = time.monotonic(), bool(work.robots_url)
+        self._hosts.start(work.task, now, is_witness=work.is_witness, alone=alone)
+        self._running[id(work)] = work
+        self._due.append(work)
+
+    def _is_rest_done(self) -> bool:
+        """Whether only hosts in trouble, or failures in doubt, are left."""
+        if self._paused or not self._hosts.unsettled or not self._frontier.is_idle():
+            return False
+        return all(self._hosts.of(w.task).state is not State.WELL for w in self._running.values())
+
+    def _wind_up(self) -> None:
+        for ruling in self._hosts.wind_up(time.monotonic()):
+            self._apply(ruling)
+        for key, work in list(self._running.items()):  # A probe that stalls is not waited for.
+            if self._hosts.of(work.task).state is State.GIVEN_UP:
+                del self._running[key]
+                if not work.is_witness:
+                    self._frontier.free_host(work.task, None)
+                    self._frontier.settle(Settlement(work.task, back=work.task), [])
+        self._start_due()
+
+    def _is_over(self) -> bool:
+        frontier, hosts = self._frontier, self._hosts
+        if self._running or self._paused:
+            return not self._running
+        if frontier.due_in() == math.inf and not frontier.progress().waiting:
+            return True
+        is_stuck = frontier.due_in() == math.inf or (bool(hosts.away) and frontier.is_idle())
+        return is_stuck and not hosts.unsettled
 
     def _offer_improved(self) -> bool:
         """Offer the links of finished pages that were found by a better way. True if any was."""

@@ -7,13 +7,17 @@ from spider_base.messages import REDIRECTS, retry_after
 from spider_base.page import Page
 from spider_base.reasons import Reason, status_text
 from spider_base.text import printable
-from spider_base.values import NO_LINKS, Attempt, Change, Links, Outcome, Result
+from spider_base.values import NO_LINKS, Attempt, Change, Links, Outcome, Result, Sign
+
+_BAD = Sign.FAILURE, Sign.REFUSAL
 
 
 def fault_of(page: Page) -> PageError | None:
     """What is wrong with an answer that brings no page."""
     if page.location:
         return None
+    if page.status == 429 or (page.status == 503 and retry_after(page.headers)):
+        return PageError(status_text(page.status), Outcome.UNVERIFIED)
     if page.status not in REDIRECTS:
         return PageError(status_text(page.status))
     if re.match(r"(?i)(?!https?:)[a-z][a-z\d+.-]*:", page.headers.get("location", "")):
@@ -25,8 +29,10 @@ def attempt_of(page: Page, links: Links, notes: str | None = None) -> Attempt:
     failure = page.failure
     result = _failed(page, failure) if failure else _succeeded(page)
     retryable = result.is_retryable
+    wait = retry_after(page.headers) if retryable or page.status == 403 else 0
+    sign = Sign.GOOD if not failure else _sign_of(result, wait, page)
     if failure:  # If the fault may pass, the pages behind this one may well be fine.
-        links = page.previous.links if retryable and page.previous else NO_LINKS
+        links = page.previous.links if sign in _BAD and page.previous else NO_LINKS
     if last := page.last_round:
         links = last.links.union(links)
         result = max(last, result, key=_severity)._replace(task=page.task)
@@ -34,12 +40,26 @@ def attempt_of(page: Page, links: Links, notes: str | None = None) -> Attempt:
         result._replace(packed_notes=notes, packed_links=links.pack()),
         links,
         page.sent,
+        sign,
         retryable,
-        retry_after(page.headers) if retryable else 0,
+        wait,
+        page.waited,
+        can_witness=not failure and page.status < 300 and page.request.method == "GET",
         set_cookie=bool(page.location and "set-cookie" in page.headers),
-        again=page.again,
-        discard=bool(page.again and failure and failure.outcome is Outcome.SKIPPED),
+        again=page.again or page.is_postponed,
+        discard=page.is_postponed
+        or bool(page.again and failure and failure.outcome is Outcome.SKIPPED),
     )
+
+
+def _sign_of(result: Result, wait: float, page: Page) -> Sign:
+    if result.is_refused or wait:
+        return Sign.REFUSAL
+    if page.again and result.outcome is Outcome.SKIPPED:  # A plug-in sees to it, as by a login.
+        return Sign.NONE
+    if result.is_retryable or result.has_no_response or result.status == 403:
+        return Sign.FAILURE
+    return Sign.GOOD if result.status else Sign.NONE
 
 
 def _succeeded(page: Page) -> Result:

@@ -65,6 +65,10 @@ class Hooks:
         """After the last attempt at a task."""
         return self._add("result", hook)
 
+    def on_idle(self, hook: Callable[[Self], object]) -> Callable[[Self], object]:
+        """Once, when no task is left. It is given the spider, and may add URLs."""
+        return self._add("idle", hook)
+
     def on_review(self, hook: _OnSummary) -> _OnSummary:
         """Once, after the last task and before the totals: verdicts can still be amended."""
         return self._add("review", hook)

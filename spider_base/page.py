@@ -51,6 +51,8 @@ class Page:
     failure: PageError | None = None  # Why it is neither saved nor followed.
     code_error: str | None = None  # The reason, if a plug-in or the crawler itself failed on it.
     again: bool = False
+    is_postponed: bool = False  # Its task stays waiting, and this attempt is no failure.
+    waited: float = 0  # Seconds until the answer began.
     sent: float = field(default_factory=time.monotonic, repr=False)
     answered_by: str = ""  # Its own URL, unless a plug-in's Fetcher went elsewhere.
     _encoding: str = field(default="", repr=False)
@@ -62,6 +64,7 @@ class Page:
         """Take in what the response's head tells."""
         self.status, self.headers = response.status, response.headers
         self.location, self.sent, self.answered_by = response.location, response.sent, response.url
+        self.waited = time.monotonic() - response.sent
 
     def restore(self, body: bytes | Path) -> None:
         """Make a 304 look as if the saved body had been fetched."""
@@ -191,3 +194,7 @@ class Page:
         the new one, with `task.round` one higher, adds only its links and notes.
         """
         self.again = True
+
+    def postpone(self) -> None:
+        """Go on with this page, but count it as not done, so that it is fetched and shown again."""
+        self.is_postponed = True

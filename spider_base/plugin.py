@@ -122,7 +122,7 @@ class Crawl(Hooks, ABC):
 
     @abstractmethod
     def add_urls(self, urls: Iterable[str], *, guess: bool = False) -> None:
-        """Add pages at depth 0. A guess that comes to nothing is left out of the reports."""
+        """Add pages at depth 0. A guess leads to no other page, and may be missing."""
 
     @abstractmethod
     def progress(self) -> Progress: ...

@@ -54,6 +54,8 @@ class Reason(StrEnum):
     LIVE_STREAM = "a live stream, which has no end"
     TOO_LARGE = "larger than max_file_size"
     MARKUP_TOO_LARGE = "HTML, CSS or a sitemap larger than 64 MB"
+    CHALLENGE = "a bot wall"
+    NOTICE = "the same new body as many other URLs"
     NO_LOCATION = "a redirect without a usable Location"
     OTHER_SCHEME = "redirects to a URL that is not http or https"
     REDIRECT_LOOP = "redirect loop"
@@ -66,6 +68,7 @@ class Reason(StrEnum):
 
 # Another attempt may go better.
 RETRYABLE = {
+    Reason.NO_SUCH_HOST,
     Reason.NO_NAME_SERVER,
     Reason.NO_CONNECTION,
     Reason.NO_PROXY,
@@ -77,7 +80,7 @@ RETRYABLE = {
     Reason.TOO_SLOW,
 }
 # These say something of the host, and not only of the URL.
-NO_RESPONSE = {Reason.NO_SUCH_HOST, Reason.BAD_CERTIFICATE, Reason.TLS_FAILED} | RETRYABLE
+NO_RESPONSE = {Reason.BAD_CERTIFICATE, Reason.TLS_FAILED} | RETRYABLE
 CODE_ERRORS = {Reason.PLUGIN_ERROR, Reason.OWN_ERROR}
 
 

@@ -8,7 +8,7 @@ import dataclasses
 import json
 import sys
 from collections.abc import Iterator, Mapping
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import Any, Final, NamedTuple, Self
 
 from spider_base.reasons import NO_RESPONSE, RETRYABLE, Reason, cause_of
@@ -61,6 +61,15 @@ class Mode(StrEnum):
     FINISHED = "finished"
 
 
+class Sign(Enum):
+    """What an attempt says of its host."""
+
+    GOOD = auto()  # It answers, if only with a 404.
+    FAILURE = auto()  # No answer, a 403 or a 5xx, which may be the fault of the URL alone.
+    REFUSAL = auto()  # It turns us down: a 429, a Retry-After, a challenge or a notice.
+    NONE = auto()  # It was not asked.
+
+
 class Role:
     """Bits for all the ways in which a URL was reached. A redirect hands them on."""
 
@@ -105,6 +114,11 @@ class Task(NamedTuple):
     round: int = 0  # How often a hook has asked for this URL again, and kept the answer it had.
     repeats: int = 0  # How often a hook has asked for it again in all.
     revisit: bool = False  # In an offer: ask for the URL once more, though it may be done.
+
+    @staticmethod
+    def revisit_of(url: str) -> "Task":
+        """An offer that has a known URL asked for again, and changes nothing else about it."""
+        return Task(url, Tier.STATUS, depth=10**9, role=0, priority=FIRST, revisit=True)
 
     def improves_on(self, other: "Task") -> bool:
         """Whether its links would get further than the other's did."""
@@ -236,6 +250,10 @@ class Result(NamedTuple):
         return self.task.tier == Tier.INSIDE
 
     @property
+    def is_page(self) -> bool:
+        return bool(self.task.role & Role.PAGE)
+
+    @property
     def is_seed(self) -> bool:
         return bool(self.task.role & Role.SEED)
 
@@ -252,6 +270,11 @@ class Result(NamedTuple):
     def is_retryable(self) -> bool:
         status = self.status or 0
         return self.cause in RETRYABLE or status in (408, 429) or 500 <= status < 600
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether the server would not let us see it."""
+        return self.status == 429 or self.cause in (Reason.CHALLENGE, Reason.NOTICE)
 
     @property
     def has_no_response(self) -> bool:
@@ -284,6 +307,7 @@ class Assignment(NamedTuple):
     earlier: Result | None = None  # The result of the task's earlier rounds.
     interval: float = 0  # Its host's.
     robots_url: str | None = None  # Ask for this instead; the task itself goes back.
+    is_witness: bool = False  # It is done, and is asked for only to see whether its host is well.
 
 
 class Attempt(NamedTuple):
@@ -292,8 +316,13 @@ class Attempt(NamedTuple):
     result: Result
     links: Links
     sent: float  # By time.monotonic().
+    sign: Sign = Sign.GOOD
     retryable: bool = False
     retry_after: float = 0
+    waited: float = 0  # Seconds until the answer began.
+    can_witness: bool = False  # It has worked, and may be asked for again.
+    for_robots: bool = False  # It was for robots.txt, which the result's task waits for.
+    has_progressed: bool = False  # A download broke off, but got further than before.
     set_cookie: bool = False
     again: bool = False  # A hook asks for the URL once more,
     discard: bool = False  # and that answer is to take this one's place.
@@ -307,7 +336,17 @@ class BrokenLink(NamedTuple):
     text: str
 
 
+class Wait(NamedTuple):
+    """A site in trouble."""
+
+    host: str
+    reason: str
+    seconds: float  # Since its trouble began.
+    retry_after: float  # What it asked for, if anything.
+
+
 class Progress(NamedTuple):
     done: int
     waiting: int
     failed: int
+    waits: tuple[Wait, ...] = ()

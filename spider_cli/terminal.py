@@ -13,6 +13,7 @@ from contextlib import ExitStack, suppress
 from datetime import timedelta
 from itertools import groupby
 
+from spider_base.output.verdicts import describe_wait
 from spider_base.plugin import (
     Crawl,
     Mode,
@@ -81,9 +82,11 @@ def _show_progress(spider: Crawl, stack: ExitStack) -> None:
     samples = deque([(time.monotonic(), spider.progress().done)], maxlen=40)
 
     def line() -> str:
-        done, waiting, failed = spider.progress()
+        done, waiting, failed, waits = spider.progress()
         samples.append((time.monotonic(), done))
         rate = (done - samples[0][1]) / max(samples[-1][0] - samples[0][0], 0.01)
+        if waits:
+            return f"{done:,} done, {waiting:,} waiting. {describe_wait(waits[0])}; trying again"
         left = f", {timedelta(seconds=round(waiting / rate))} left" if rate > 0 else ""
         return f"{done:,} done, {waiting:,} waiting, {failed:,} failed, {rate:,.1f} pages/s{left}"
 
@@ -91,11 +94,12 @@ def _show_progress(spider: Crawl, stack: ExitStack) -> None:
         from rich.console import Console
         from rich.live import Live
         from rich.spinner import Spinner
+        from rich.text import Text
 
         spinner = Spinner("dots", style="green")
 
         def render() -> Spinner:
-            spinner.update(text=line())
+            spinner.update(text=Text(printable(line())))
             return spinner
 
         live = Live(console=Console(stderr=True), get_renderable=render, transient=True)

@@ -1,7 +1,10 @@
 """[extract]: items.jsonl. A page's item is kept with its result, so it is written exactly once."""
 
+from collections.abc import Iterator
+from typing import Any
+
 from spider_base.markup.tree import selector
-from spider_base.plugin import Change, Crawl, Options, Outcome, Page, Summary
+from spider_base.plugin import Change, Crawl, Options, Outcome, Page, Reason, Summary
 from spider_base.text import json_line
 
 
@@ -26,13 +29,23 @@ def setup(spider: Crawl, options: Options) -> None:
             return
         count = 0
         with spider.output.text_file("items.jsonl") as file:
-            for result in spider.results.where(Outcome.OK, Outcome.BROKEN, Outcome.UNVERIFIED):
-                item = result.notes.get("_item")
-                if item is None and result.change != Change.GONE and result.reason:
-                    # A failed refresh keeps its item.
-                    saved = spider.results.earlier(result.url)
-                    item = saved and saved.notes.get("_item")
+            for url, item in _items(spider, summary):
                 if item is not None and item.keys() == options.keys():
-                    file.write(json_line({"url": result.url} | item))
+                    file.write(json_line({"url": url} | item))
                     count += 1
         summary.figures["items"] = f"{count:,}"
+
+
+def _items(spider: Crawl, summary: Summary) -> Iterator[tuple[str, Any]]:
+    """A page that a refresh has failed on, or has not reached, keeps its item."""
+    results = spider.results
+    for result in results.where(Outcome.OK, Outcome.BROKEN, Outcome.UNVERIFIED):
+        item = result.notes.get("_item")
+        if item is None and result.reason and result.change != Change.GONE:
+            earlier = results.earlier(result.url)
+            item = earlier and earlier.notes.get("_item")
+        yield result.url, item
+    for earlier in results.only_earlier() if summary.ended_by else ():
+        now = results.get(earlier.url)
+        if spider.in_scope(earlier.url) and (now is None or now.cause is Reason.NOT_REACHED):
+            yield earlier.url, earlier.notes.get("_item")

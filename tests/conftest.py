@@ -9,9 +9,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import servers
-import url_table
 from loopback import Site
 from mini_spider import Spider
+from spider_base.frontier import health
 
 ROOT = Path(__file__).parent.parent
 
@@ -30,7 +30,7 @@ def _alone(monkeypatch, tmp_path):
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(url_table, "FIRST_BACK_OFF", 0.02)
+    monkeypatch.setattr(health, "FIRST_BACK_OFF", 0.02)
 
 
 @pytest.fixture

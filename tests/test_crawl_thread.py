@@ -1,6 +1,7 @@
 import hashlib
 import itertools
 import random
+import shutil
 import threading
 import time
 
@@ -255,6 +256,7 @@ def test_sitemaps_come_from_robots_txt_or_the_usual_place(site, crawl, output):
     crawl(s.url, sitemaps=True, max_depth=0)
     assert output.records[s.url + "a"]["outcome"] == "ok"
     s.routes["/robots.txt"] = text("Sitemap: /map")
+    shutil.rmtree(output.path)
     crawl(s.url, sitemaps=True, obey_robots=False)
     assert list(output.records) == [s.url, s.url + "b", s.url + "map"]
 

@@ -96,6 +96,6 @@ def test_links_between_the_docs_lead_somewhere():
 
 @pytest.mark.parametrize("kind", [Spider, Results])
 def test_every_public_member_of_the_interface_is_documented(kind):
-    members = dir(Spider("a.test")) + [*Crawl.__annotations__] if kind is Spider else dir(kind)
+    members = [*dir(Spider("a.test")), *Crawl.__annotations__] if kind is Spider else dir(kind)
     words = set(re.findall(r"[`.](\w+)", DOCS[ROOT / "docs/extending.md"]))
     assert [name for name in members if name[0] != "_" and name not in words] == []

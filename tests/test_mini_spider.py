@@ -208,7 +208,7 @@ def test_resuming_while_the_site_is_down_keeps_the_waiting_work(site, crawl):
     s = site(tree(20))
     crawl(s.url, max_pages=5)
     s.routes["/robots.txt"] = answer(status=503)
-    with pytest.raises(CrawlError, match="cannot resume now"):
+    with pytest.raises(CrawlError, match=r"5 URLs still waiting: .* \(robots.txt answered 503\)"):
         crawl(s.url)
     del s.routes["/robots.txt"]
     assert crawl(s.url).saved == len(s.asked) == 20

@@ -82,17 +82,18 @@ def test_any_order_of_answers_gives_the_shortest_paths(where, edges, redirects, 
     table.open(f"oracle {next(_crawls)}", resume=False)
     while table.dispatch(patience=0):
         while not due.empty():
-            flying.append(due.get().task)
+            flying.append(due.get())
         if not flying:
             continue
-        task = flying.pop(random.randrange(len(flying)))
+        work = flying.pop(random.randrange(len(flying)))
+        task = work.task
         node, found = URLS.index(task.url), Links({}, {})
         fetched[node, task.tier] += 1
         for _, target, kind in (edge for edge in graph if edge[0] == node):
             if kind == "redirect" or task.tier != Tier.STATUS:
                 found.found.setdefault(kind, {})[URLS[target]] = ""
         result = Result(task, Outcome.OK, packed_links=found.pack())
-        if kept := table.finish(task, Attempt(result, found, 0)):
+        if kept := table.finish(work, Attempt(result, found, 0)):
             due.put(kept)
     table.collect()
     table.close()
@@ -163,12 +164,6 @@ def test_retry_after_pauses_the_whole_host(site, crawl):
     )
     assert crawl(s.url, thread_count=1).saved == 3
     assert gaps(s)[2] > 0.9
-
-
-def test_a_long_retry_after_is_not_waited_for(site, crawl, output):
-    s = site({"/": links("/a", "/b"), "/a": answer(status=503, Retry_After=3600), "/b": "b"})
-    assert crawl(s.url).saved == 2
-    assert (len(s.visits_to("/a")), output.broken) == (1, [(s.url + "a", s.url)])
 
 
 @pytest.mark.parametrize("robots", [{"/robots.txt": stall}, {}])

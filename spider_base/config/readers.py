@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from datetime import date
 from pathlib import Path
 
-from spider_base.urls import without_password
+from spider_base.urls import host_of, resolve, without_password
 
 SWITCH_WORDS = configparser.ConfigParser.BOOLEAN_STATES
 _SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
@@ -39,6 +39,19 @@ def url_parts(text: str) -> tuple[str, ...]:
                 f"{item!r}: each line is plain text to look for, such as .pdf or /tag/"
             )
     return lines(text)
+
+
+def hosts(text: str) -> tuple[str, ...]:
+    """Host names as URLs spell them. A whole URL stands for its host."""
+    urls = {
+        item: resolve(item if "://" in item else f"https://{item}")
+        for item in re.split(r"[\s,]+", text)
+        if item
+    }
+    for item, url in urls.items():
+        if url is None or "*" in item:
+            raise ValueError(f"{without_password(item)!r} is not a host name, such as nas.local")
+    return tuple(host_of(url) for url in urls.values() if url)
 
 
 def whole(least: int, most: int = 10**12) -> Callable[[str], int]:

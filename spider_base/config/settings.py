@@ -110,6 +110,14 @@ class Config:
         read.or_else("none", read.above_zero(read.seconds)),
         "End the run after 90, 10m or 2h.",
     )
+    max_wait: float = _setting(
+        "5m", read.seconds, "Longest wait for a site that is away or turns requests down."
+    )
+    max_rate: int | None = _setting(
+        "none",
+        read.or_else("none", read.above_zero(read.size)),
+        "Most bytes a second over all hosts, such as 500KB.",
+    )
     max_file_size: int = _setting("2GB", read.above_zero(read.size), "Skip larger bodies.", True)
     retries: int = _setting(
         "2", read.whole(0, 100), "Further attempts after a 408, 429, 5xx or network error."
@@ -125,6 +133,9 @@ class Config:
     )
     cookies_file: Path | None = _setting(
         "none", read.or_else("none", read.path), "Cookies to start with, in Netscape format.", True
+    )
+    insecure_hosts: tuple[str, ...] = _setting(
+        "", read.hosts, "Hosts whose certificates are not verified."
     )
     offline_copy: bool = _setting("yes", read.switch, "Build offline/ from the saved files.")
     keep_history: bool = _setting("yes", read.switch, "Move replaced bodies to history/.")
@@ -202,7 +213,7 @@ SETTINGS: dict[str, Setting] = {f.name: f.metadata["setting"] for f in fields(Co
 LISTS = {
     name
     for name, each in SETTINGS.items()
-    if each.read in (read.lines, read.url_parts, read.stores)
+    if each.read in (read.lines, read.url_parts, read.hosts, read.stores)
 }
 
 

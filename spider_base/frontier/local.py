@@ -3,9 +3,10 @@
 A commit is a picture of one moment, so a crawl that is killed goes on from a consistent state.
 """
 
+import math
 import threading
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 
 from spider_base.errors import CrawlError
 from spider_base.frontier.rows import BATCH, Limits, Opening, Settlement
@@ -42,12 +43,13 @@ class LocalFrontier:
         self._committing = threading.Lock()
         self._failure: BaseException | None = None
 
-    def open(self, digest: str, run_time: str, *, resume: bool) -> Opening:
+    def open(self, digest: str, run_time: str, seeds: Iterable[str], *, resume: bool) -> Opening:
         state = self._state
+        away = state.note("away") or []
         if not (resume and state.note("unfinished") == digest):
             notes = {"unfinished": digest, "run_time": run_time, "moves": 0, "counts": [0, 0]}
-            refreshes = state.begin(notes | {"seeded": False})
-            return Opening(Mode.REFRESH if refreshes else Mode.START, run_time, needs_seeds=True)
+            refreshes = state.begin(notes | {"seeded": False}, seeds)
+            return Opening(Mode.REFRESH if refreshes else Mode.START, run_time, True, away)
         self._partial, self._number = True, state.last_number()
         while len(self.seed_moves) < state.note("moves"):
             self.seed_moves += map(tuple, state.note(f"moves from {len(self.seed_moves)}"))
@@ -56,7 +58,7 @@ class LocalFrontier:
         for name, priority, count in state.waiting_hosts():
             self._schedule.add_unread(name, priority)
             self._waiting += count
-        return Opening(Mode.RESUME, state.note("run_time"), needs_seeds=not state.note("seeded"))
+        return Opening(Mode.RESUME, state.note("run_time"), not state.note("seeded"), away)
 
     def seeded(self) -> None:
         self._state.set_notes({"seeded": True})
@@ -65,6 +67,12 @@ class LocalFrontier:
         if not (entry := self._schedule.claim(held)):
             return None
         return Assignment(entry.task, entry.result if entry.task.round else None)
+
+    def wake(self, host: str) -> None:
+        self._schedule.line_up(self._schedule.host(host))
+
+    def is_idle(self) -> bool:
+        return self.due_in() == math.inf
 
     def free_host(self, task: Task, pause: float | None, interval: float | None = None) -> None:
         self._schedule.release(host_of(task.url), pause, interval)
@@ -200,6 +208,9 @@ class LocalFrontier:
         }
         self._schedule.forget(self._entries)
         self._partial = True
+
+    def note_away(self, hosts: list[str]) -> None:
+        self._state.set_notes({"away": hosts})
 
     def collect(self) -> None:
         self.commit()

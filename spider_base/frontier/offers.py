@@ -30,7 +30,8 @@ class Offers:
         """`set_cookie` tells of a response just in. It is None for links that were stored."""
         self.catch_up()
         offers = []
-        for kind, urls in links.found.items():
+        # Nothing links to a guess, so what it links to is not part of the crawl either.
+        for kind, urls in () if source.role == Role.GUESS else links.found.items():
             if kind == Kind.REDIRECT:
                 offers += [self._redirect(source, url, set_cookie) for url in urls]
                 continue

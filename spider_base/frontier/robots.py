@@ -1,4 +1,4 @@
-"""Whether an origin may be asked: its robots.txt (RFC 9309), and whether it answers at all.
+"""Whether an origin may be asked: its robots.txt (RFC 9309).
 
 Nothing here makes a request. `Robots.next_url` names one, and the table paces it like any other.
 """
@@ -8,10 +8,9 @@ import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from spider_base.errors import PageError
 from spider_base.reasons import Reason
 from spider_base.urls import origin_of, resolve
-from spider_base.values import Attempt, Outcome
+from spider_base.values import Attempt, Outcome, Result, Sign, Task
 
 if TYPE_CHECKING:
     from protego import Protego
@@ -19,8 +18,7 @@ if TYPE_CHECKING:
 MAX_ROBOTS_SIZE = 512 * 1024
 _MAX_REDIRECTS = 5
 _LIFETIME = 24 * 3600
-_DOUBT_AFTER = 5  # Requests in a row without an answer, before robots.txt is asked for again.
-_GIVE_UP_AFTER = 12  # The same, on an origin that serves its robots.txt and never anything else.
+_REFUSAL_LIFETIME = 300
 _AGENT_LINE = re.compile(r"(?im)^[ \t]*user[- ]?agent[ \t]*[: \t][ \t]*(\*(?![^\s#])|[\w-]*).*")
 
 
@@ -28,6 +26,9 @@ class RobotsTxt(NamedTuple):
     rules: "Protego | None" = None
     delay: float = 0
     sitemaps: tuple[str, ...] = ()
+
+
+_NO_FILE = RobotsTxt()
 
 
 def product_token(user_agent: str) -> str:
@@ -51,77 +52,68 @@ def parse_robots(body: bytes, url: str, user_agent: str) -> RobotsTxt:
 @dataclass(slots=True)
 class _Origin:
     asking: str | None
-    file: RobotsTxt = RobotsTxt()
-    refusal: PageError | None = None
+    file: RobotsTxt | None = None
+    refusal: Result | None = None  # What every URL gets, as the file cannot be had.
     expires: float = float("inf")
     redirects: int = 0
-    failures: int = 0
-    silences: int = 0
-    answered: bool = False
 
 
 class Robots:
     """Not thread-safe: the table calls it under its lock."""
 
-    def __init__(self, *, obey: bool, read: bool, retries: int) -> None:
-        self._obey, self._read, self._retries = obey, obey or read, retries
+    def __init__(self, *, obey: bool, read: bool) -> None:
+        self._obey, self._read = obey, obey or read
         self._origins: dict[str, _Origin] = {}
 
     def _origin(self, url: str) -> _Origin:
         name = origin_of(url)
-        origin = self._origins.get(name)
-        if origin is None or origin.expires < time.monotonic():
+        if (origin := self._origins.get(name)) is None:
             origin = self._origins[name] = _Origin(name + "/robots.txt" if self._read else None)
         return origin
 
     def next_url(self, url: str) -> str | None:
         """What has to be fetched before `url` can be judged."""
-        return self._origin(url).asking
+        origin = self._origin(url)
+        if origin.expires < time.monotonic():
+            origin.asking, origin.refusal = origin_of(url) + "/robots.txt", None
+            origin.expires = float("inf")
+        return origin.asking
 
     def file(self, url: str) -> RobotsTxt:
-        return self._origin(url).file
+        return self._origin(url).file or _NO_FILE
 
-    def refusal(self, url: str) -> PageError | None:
-        origin = self._origin(url)
-        rules = origin.file.rules
-        if rules and not origin.refusal and not rules.can_fetch(url, "us"):
-            return PageError(Reason.DISALLOWED, Outcome.SKIPPED)
-        return origin.refusal
+    def refusal(self, task: Task) -> Result | None:
+        origin = self._origin(task.url)
+        if origin.refusal:
+            return origin.refusal._replace(task=task)
+        if origin.file and origin.file.rules and not origin.file.rules.can_fetch(task.url, "us"):
+            return Result(task, Outcome.SKIPPED, Reason.DISALLOWED)
+        return None
 
-    def outage(self, url: str) -> str | None:
-        """Why the whole origin is refused, if it has not answered in this run."""
-        origin = self._origin(url)
-        return origin.refusal.reason if origin.refusal and not origin.answered else None
-
-    def learn(self, url: str, attempt: Attempt, file: RobotsTxt) -> int:
-        """Take in the answer to `next_url(url)`. Gives the number of failures, if it is retried."""
-        origin, result = self._origin(url), attempt.result
-        if result.location and origin.redirects < _MAX_REDIRECTS:
-            origin.asking, origin.redirects = result.location, origin.redirects + 1
-            return 0
-        # An origin that has served pages is probably restarting, and is given longer.
-        if attempt.retryable and origin.failures < self._retries * (2 if origin.answered else 1):
-            origin.failures += 1
-            return origin.failures
-        origin.asking, origin.redirects, origin.failures = None, 0, 0
-        origin.expires = time.monotonic() + _LIFETIME
-        if result.status is None or (result.status < 300 and result.outcome != Outcome.OK):
-            if self._obey or origin.silences >= _DOUBT_AFTER:
-                origin.refusal = PageError(result.reason or "", result.outcome)
-        elif result.status < 500:
+    def learn(self, task: Task, attempt: Attempt, file: RobotsTxt) -> Attempt:
+        """Take in the answer to `next_url`. If it is no use, gives it as the task's own failure."""
+        origin, answer = self._origin(task.url), attempt.result
+        status, is_refused = answer.status or 0, attempt.sign is Sign.REFUSAL
+        attempt = attempt._replace(for_robots=True, can_witness=False)
+        if answer.location and origin.redirects < _MAX_REDIRECTS:
+            origin.asking, origin.redirects = answer.location, origin.redirects + 1
+            return attempt._replace(result=Result(task, Outcome.OK))
+        has_failed = status >= 500 or is_refused or (status < 300 and answer.reason)
+        if has_failed and not origin.file and (self._obey or not status):
+            origin.asking, origin.redirects = origin_of(task.url) + "/robots.txt", 0
+            if status < 500 or is_refused:
+                return attempt._replace(result=Result(task, answer.outcome, answer.reason))
+            reason = Reason.ROBOTS_FAILED + str(status)
+            return attempt._replace(result=Result(task, Outcome.SKIPPED, reason))
+        if not has_failed:  # Otherwise, yesterday's rules hold.
             origin.file = file if self._obey else RobotsTxt(sitemaps=file.sitemaps)
-        elif self._obey and not origin.answered:
-            origin.refusal = PageError(Reason.ROBOTS_FAILED + str(result.status), Outcome.SKIPPED)
-        return 0
+        origin.asking, origin.redirects, origin.expires = None, 0, time.monotonic() + _LIFETIME
+        sign = Sign.NONE if has_failed else Sign.GOOD
+        return attempt._replace(result=Result(task, Outcome.OK), sign=sign, retry_after=0)
 
-    def observe(self, url: str, attempt: Attempt) -> None:
-        """Note whether a request was answered, so that a host that is down costs few of them."""
-        origin = self._origin(url)
-        if not attempt.result.has_no_response:
-            origin.silences, origin.answered = 0, True
-            return
-        origin.silences += 1
-        if origin.silences >= _GIVE_UP_AFTER and not origin.answered:
-            origin.refusal = PageError(attempt.result.reason or "")
-        elif origin.silences % _DOUBT_AFTER == 0 and not origin.refusal:
-            origin.asking = origin.asking or origin_of(url) + "/robots.txt"
+    def give_up(self, result: Result) -> None:
+        """A task has failed for want of robots.txt, and for a while so do its origin's others."""
+        origin = self._origin(result.url)
+        if not origin.file:
+            origin.asking, origin.refusal = None, result
+            origin.expires = time.monotonic() + _REFUSAL_LIFETIME

@@ -3,7 +3,7 @@
 The table holds the policy. A frontier only keeps tasks, merges them and hands them out.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple, Protocol
 
 from spider_base.values import Assignment, Links, Mode, Progress, Result, Task
@@ -25,6 +25,7 @@ class Opening(NamedTuple):
     mode: Mode
     run_time: str  # When the crawl began; it names the folder in history/.
     needs_seeds: bool
+    away: list[str]  # The hosts that the last run gave up waiting for.
 
 
 class Settlement(NamedTuple):
@@ -48,13 +49,21 @@ class Frontier(Protocol):
     # Rises when offers that were made may have been lost, so that they are made again.
     resets: int
 
-    def open(self, digest: str, run_time: str, *, resume: bool) -> Opening: ...
+    def open(
+        self, digest: str, run_time: str, seeds: Iterable[str], *, resume: bool
+    ) -> Opening: ...
 
     def seeded(self) -> None:
         """All seeds are in, so from now on an empty frontier means the end."""
 
     def claim(self, held: Collection[str]) -> Assignment | None:
         """A task that may start now, on a host that is not held."""
+
+    def wake(self, host: str) -> None:
+        """The host is held no longer."""
+
+    def is_idle(self) -> bool:
+        """Whether all tasks that wait and may start in this run are on held hosts."""
 
     def free_host(self, task: Task, pause: float | None, interval: float | None = None) -> None:
         """The request is over, and the host's next waits for `pause`. None: nothing was sent."""
@@ -85,6 +94,8 @@ class Frontier(Protocol):
 
     def commit(self) -> None:
         """Flush the stores, and then make the work so far durable."""
+
+    def note_away(self, hosts: list[str]) -> None: ...
 
     def collect(self) -> None:
         """Bring the crawl state up to date with the whole crawl."""

@@ -82,8 +82,8 @@ class Scope:
             site = site.partition(".")[2]
         return bool(site)
 
-    def seed(self, url: str, role: int, priority: float) -> Task:
-        task = Task(url, role=role, priority=priority)
+    def seed(self, url: str, role: int, priority: float, depth: int = 0) -> Task:
+        task = Task(url, depth=depth, role=role, priority=priority)
         if self._is_ignored(url):
             return task._replace(tier=Tier.SKIPPED, refusal=Reason.IGNORED)
         return task

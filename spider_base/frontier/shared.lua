@@ -2,7 +2,7 @@
 -- KEYS[1] is the crawl's prefix. ARGV[1] is JSON: the worker, its limits and the steps.
 -- Further arguments are packed results, which a step names by their number.
 --
---   crawl     hash   format, epoch, run_time, seeded, last_active, and the counters
+--   crawl     hash   format, epoch, run_time, seeded, last_active, away, and the counters
 --   tasks     hash   URL -> entry (MessagePack): task, host, number, state, lease
 --   results   hash   URL -> result, as the worker packed it
 --   q:HOST    zset   the host's waiting URLs, by priority and then by order of discovery
@@ -127,18 +127,16 @@ end
 -- Of some due hosts, the one with the fewest requests in flight. Hosts without work leave `due`.
 local function best_host(held)
   local spent, best = given.budget and count('begun', 0) >= given.budget, nil
-  local skip = {}
-  for _, name in ipairs(held) do skip[name] = true end
   repeat
     local dropped = false
-    for _, name in ipairs(call('ZRANGEBYSCORE', 'due', '-inf', now, 'LIMIT', 0, 16 + #held)) do
+    for _, name in ipairs(call('ZRANGEBYSCORE', 'due', '-inf', now, 'LIMIT', 0, 16 + held.count)) do
       local host, head = host_named(name), call('ZRANGE', 'q:' .. name, 0, 0, 'WITHSCORES')
       local parked = head[1] and spent and tonumber(head[2]) > FIRST
       if parked then call('SADD', 'parked', name) end
       if parked or not head[1] or host.flying >= given.host_threads then
         call('ZREM', 'due', name)
         dropped = true
-      elseif not skip[name] and (not best or host.flying < best.flying) then
+      elseif not held.has[name] and (not best or host.flying < best.flying) then
         best = {name = name, flying = host.flying, head = head[1]}
         if host.flying == 0 then return best end
       end
@@ -147,15 +145,20 @@ local function best_host(held)
   return best
 end
 
--- Milliseconds until a claim is worth a try, or -1 if the crawl has nothing more.
-local function due_in()
-  if not call('HGET', 'crawl', 'seeded') then return 1000 end
-  local first = math.huge
-  for _, name in ipairs({'due', 'later', 'leases'}) do
-    first = math.min(first, tonumber(call('ZRANGE', name, 0, 0, 'WITHSCORES')[2]) or first)
+-- Milliseconds until a claim is worth a try, or -1 if the crawl has nothing more. Then 1 if all
+-- that waits is on held hosts.
+local function outlook(held)
+  if not call('HGET', 'crawl', 'seeded') then return 1000, 0 end
+  if count('waiting', 0) == 0 then return -1, 1 end
+  local first = tonumber(call('ZRANGE', 'later', 0, 0, 'WITHSCORES')[2])
+  local due = call('ZRANGE', 'due', 0, held.count, 'WITHSCORES')
+  for index = 1, #due, 2 do
+    if not held.has[due[index]] then first = math.min(first or math.huge, tonumber(due[index + 1])) end
   end
-  if count('waiting', 0) == 0 or first == math.huge then return -1 end
-  return first > now and first - now or 1000 -- What is due is on a host that this worker holds.
+  if first then return math.max(first - now, 1), 0 end
+  if due[1] or call('ZCARD', 'leases') > 0 then return 1000, 1 end
+  assert(call('SCARD', 'parked') > 0, 'tasks wait in no queue')
+  return -1, 1
 end
 
 local steps = {}
@@ -163,8 +166,10 @@ local steps = {}
 function steps.claim(step)
   take_back('leases')
   take_back('later')
-  local best = best_host(step.held)
-  if not best then return {due_in()} end
+  local held = {count = #step.held, has = {}}
+  for _, name in ipairs(step.held) do held.has[name] = true end
+  local best = best_host(held)
+  if not best then return {outlook(held)} end
   local host, url = edit_host(best.name), best.head:sub(13)
   local entry = edit(url)
   call('ZREM', 'q:' .. best.name, best.head)
@@ -174,7 +179,7 @@ function steps.claim(step)
   call('ZADD', 'leases', now + given.span, url)
   if entry.task.priority > FIRST then count('begun', 1) end
   local earlier = entry.task.round > 0 and call('HGET', 'results', url) or ''
-  return {best_host(step.held) and 0 or due_in(), cjson.encode(entry.task), earlier}
+  return {best_host(held) and 0 or (outlook(held)), 0, cjson.encode(entry.task), earlier}
 end
 
 function steps.free_host(step)
@@ -225,6 +230,10 @@ end
 
 function steps.move(step) call('RPUSH', 'moves', step.move) end
 
+function steps.away(step) call('HSET', 'crawl', 'away', step.hosts) end
+
+function steps.size() return count('number', 0) end
+
 function steps.seeded() call('HSET', 'crawl', 'seeded', 1) end
 
 -- The worker and its leases last for `span` more. With 0, it leaves and they return at once.
@@ -251,7 +260,7 @@ function steps.open(step)
   call('ZREMRANGEBYSCORE', 'workers', '-inf', now)
   local format, active = call('HGET', 'crawl', 'format'), call('ZCARD', 'workers')
   if format and active > 0 and (step.fresh or format == '1') then return {'busy', active} end
-  if format and step.fresh then
+  if not format or step.fresh then
     for _, hosts in ipairs({call('ZRANGE', 'due', 0, -1), call('SMEMBERS', 'parked'), call('HKEYS', 'hosts')}) do
       for _, host in ipairs(hosts) do call('UNLINK', 'q:' .. host) end
     end
@@ -271,7 +280,7 @@ function steps.open(step)
   unpark() -- This worker's max_pages may be higher.
   call('HSET', 'crawl', 'format', FORMAT)
   steps.renew({leases = {}, span = given.span})
-  return {mode, unpack(call('HMGET', 'crawl', 'epoch', 'run_time', 'seeded'))}
+  return {mode, unpack(call('HMGET', 'crawl', 'epoch', 'run_time', 'seeded', 'away'))}
 end
 
 if given.epoch ~= '' and call('HGET', 'crawl', 'epoch') ~= given.epoch then return false end

@@ -12,7 +12,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,17 @@ from spider_base.errors import ConfigError, CrawlError, missing_driver
 from spider_base.frontier.rows import BATCH, Limits, Opening, Settlement
 from spider_base.output.state import CrawlState
 from spider_base.urls import host_of, without_password
-from spider_base.values import NO_LINKS, Assignment, Links, Mode, Outcome, Progress, Result, Task
+from spider_base.values import (
+    NO_LINKS,
+    Assignment,
+    Links,
+    Mode,
+    Outcome,
+    Progress,
+    Result,
+    Task,
+    Tier,
+)
 
 try:
     import redis
@@ -105,7 +115,8 @@ class RedisFrontier:
         self._leases: dict[str, str] = {}
         self._steps: list[Step] = []  # Not sent yet.
         self._unflushed: list[Settlement] = []  # Their pages are not durable in the stores yet.
-        self._improved, self._next_claim, self._is_over = 0, 0.0, False
+        self._improved, self._next_claim = 0, 0.0
+        self._is_over = self._is_idle = False
         self._progress = Progress(0, 0, 0)
         self._committing, self._closed = threading.Lock(), threading.Event()
         self._failure: CrawlError | None = None
@@ -127,16 +138,19 @@ class RedisFrontier:
         while not self._failure:
             try:
                 if (reply := self._send(*steps)) is None:
-                    self._failure = CrawlError(f"Redis at {self._name} has lost this crawl")
+                    self._failure = self._lost()
                     break
                 answer, expired, self._improved, moves, counts = reply
                 if moves > len(self.seed_moves):
                     more: Any = self._redis.lrange(self._prefix + "moves", len(self.seed_moves), -1)
                     self.seed_moves += [tuple(json.loads(move)) for move in more]
-                self._progress = Progress(*(int(count or 0) for count in counts))
+                self._progress = Progress._make([*(int(count or 0) for count in counts), ()])
                 self.resets += expired
                 return answer
             except redis.RedisError as error:
+                if isinstance(error, redis.ResponseError) and "user_script" in str(error):
+                    self._failure = self._lost()  # The script has missed a record.
+                    break
                 away = isinstance(error, redis.ConnectionError | redis.TimeoutError)
                 if not away or time.monotonic() >= give_up:
                     self._failure = CrawlError(f"cannot use Redis at {self._name}: {error}")
@@ -145,14 +159,20 @@ class RedisFrontier:
                 time.sleep(0.2)
         raise self._failure
 
+    def _lost(self) -> CrawlError:
+        return CrawlError(
+            f"Redis at {self._name} has lost this crawl, or a part of it. Turn on its persistence, "
+            "set its maxmemory-policy to noeviction, and run again with --fresh."
+        )
+
     def _add(self, name: str, **fields: Any) -> None:
         self._steps.append({"name": name} | {k: v for k, v in fields.items() if v is not None})
-        self._next_claim, self._is_over = 0, False
+        self.wake("")
 
     def _lease(self, task: Task) -> dict[str, Any]:
         return {"url": task.url, "lease": self._leases[task.url]}
 
-    def open(self, digest: str, run_time: str, *, resume: bool) -> Opening:
+    def open(self, digest: str, run_time: str, seeds: Iterable[str], *, resume: bool) -> Opening:
         self._prefix = f"mini_spider:{{{hashlib.sha256(digest.encode()).hexdigest()[:20]}}}:"
         mode, *rest = self._call({"name": "open", "fresh": not resume, "run_time": run_time})
         if mode == b"busy":
@@ -162,7 +182,9 @@ class RedisFrontier:
             raise CrawlError("Redis holds this crawl in a newer format; upgrade, or use --fresh")
         self._given["epoch"] = rest[0].decode()
         threading.Thread(target=self._keep_alive, daemon=True).start()
-        return Opening(Mode(mode.decode()), rest[1].decode(), needs_seeds=not rest[2])
+        return Opening(
+            Mode(mode.decode()), rest[1].decode(), not rest[2], json.loads(rest[3] or "[]")
+        )
 
     def _keep_alive(self) -> None:
         while not self._closed.wait(LEASE / 5):
@@ -179,7 +201,9 @@ class RedisFrontier:
         if time.monotonic() < self._next_claim:
             return None
         lease = f"{self._given['worker']}-{next(self._numbers)}"
-        wait, *found = self._call({"name": "claim", "held": list(held), "lease": lease})
+        wait, self._is_idle, *found = self._call(
+            {"name": "claim", "held": list(held), "lease": lease}
+        )
         self._is_over = wait < 0
         self._next_claim = time.monotonic() + min(max(wait, 0) / 1000, _POLL)
         if not found:
@@ -188,6 +212,12 @@ class RedisFrontier:
         is_here = task.url in self._leases  # Its lease ran out while this worker still had it.
         self._leases[task.url] = lease
         return None if is_here else Assignment(task, _unpack(task, found[1]) if found[1] else None)
+
+    def wake(self, host: str) -> None:
+        self._next_claim, self._is_over, self._is_idle = 0, False, False
+
+    def is_idle(self) -> bool:
+        return bool(self._is_idle) and not self._unflushed
 
     def free_host(self, task: Task, pause: float | None, interval: float | None = None) -> None:
         pause, interval = (each and _milliseconds(each) for each in (pause, interval))
@@ -254,18 +284,25 @@ class RedisFrontier:
                 if self._steps:
                     self._call()
 
+    def note_away(self, hosts: list[str]) -> None:
+        self._call({"name": "away", "hosts": json.dumps(hosts)})
+
     def collect(self) -> None:
         self.commit()
-        cursor = None
+        cursor, seen, expected = None, 0, self._call({"name": "size"})
         while cursor != "0":
             raw_cursor, *found = self._call({"name": "scan", "cursor": cursor or "0"})
             rows, results = [], []
             for entry, packed in zip(found[::2], found[1::2], strict=True):
                 number, done, fields = json.loads(entry)
                 rows.append((number, done, task := Task(**fields)))
+                if done and task.tier != Tier.SKIPPED and not packed:
+                    raise self._lost()
                 results += [(number, _unpack(task, packed))] if packed else []
             self._state.write(rows, results, {})
-            cursor = raw_cursor.decode()
+            cursor, seen = raw_cursor.decode(), seen + len(rows)
+        if seen < expected:
+            raise self._lost()
 
     def close(self) -> None:
         self._closed.set()

@@ -50,7 +50,7 @@ class Results:
         conditions += ["packed_notes NOT NULL"] if has_notes else []
         conditions += ["path NOT NULL AND sha256 NOT NULL"] if saved else []
         for result in self._select(" AND ".join(conditions), *outcomes, *change):
-            if guesses or result.outcome is Outcome.OK or not result.is_guess:
+            if guesses or result.outcome is Outcome.OK or result.change or not result.is_guess:
                 yield result
 
     def get(self, url: str) -> Result | None:
@@ -108,7 +108,8 @@ class Results:
         columns = f"{_OUTCOME}, CASE WHEN {_ANSWERED} THEN reason ELSE refusal END, change"
         guess = f"role & {Role.GUESS | Role.PAGE | Role.ASSET} = {Role.GUESS}"
         sql = f"SELECT {columns}, sum(size), count(*) FROM {JOINED} "
-        sql += f"WHERE NOT {guess} OR {_OUTCOME} = 'ok' GROUP BY 1, 2, 3 ORDER BY min(url)"
+        sql += f"WHERE NOT {guess} OR {_OUTCOME} = 'ok' OR change NOT NULL "
+        sql += "GROUP BY 1, 2, 3 ORDER BY min(url)"
         for outcome, reason, change, size, number in self._state.all(sql):
             reason = reason or (self._not_reached() if outcome == Outcome.SKIPPED else None)
             yield Result(Task(""), Outcome(outcome), reason, size=size, change=change), number

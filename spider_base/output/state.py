@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from spider_base.errors import CrawlError
-from spider_base.urls import host_of
+from spider_base.urls import host_of, origin_of
 from spider_base.values import BrokenLink, Result, Task
 
 FORMAT = 1
@@ -126,8 +126,11 @@ class CrawlState:
     def set_notes(self, notes: Mapping[str, Any]) -> None:
         self.insert("notes", [(self._job, name, json.dumps(each)) for name, each in notes.items()])
 
-    def begin(self, notes: dict[str, Any]) -> bool:
-        """Clear the last crawl, but remember what it saved. True if anything ever was."""
+    def begin(self, notes: dict[str, Any], seeds: Iterable[str]) -> bool:
+        """Clear the last crawl, but remember what it saved. True if it knows a seed's site."""
+        sql = "SELECT 1 FROM JOB_{} WHERE url >= ?1 || '/' AND url < ?1 || '0' LIMIT 1"
+        origins = set(map(origin_of, islice(seeds, 1000)))
+        knows = any(self.all(sql.format(t), each) for each in origins for t in ("urls", "saved"))
         with self.transaction():
             self.all(
                 f"INSERT OR REPLACE INTO JOB_saved SELECT url, {RESULT} FROM {JOINED} "
@@ -137,7 +140,7 @@ class CrawlState:
             self.all("DELETE FROM JOB_results")
             self.set_notes(notes)
         self.has_saved = bool(self.all("SELECT 1 FROM JOB_saved LIMIT 1"))
-        return self.has_saved
+        return self.has_saved and knows
 
     def write(
         self, rows: Iterable[Row], results: Iterable[tuple[int, Result]], notes: dict[str, Any]

@@ -15,6 +15,7 @@ class Ending(StrEnum):
 
     MAX_PAGES = "max_pages"
     MAX_TIME = "max_time"
+    TROUBLE = "a site in trouble"
     STOP = "a stop request"
 
 
@@ -56,9 +57,7 @@ class Summary:
     saved: int = 0
     saved_bytes: int = 0
     broken_links: Table = field(default_factory=_broken_links)  # A row for each source.
-    errors: list[str] = field(
-        default_factory=list
-    )  # The first exceptions in hooks, or in our code.
+    errors: list[str] = field(default_factory=list)  # The first exceptions, in hooks or our code.
     figures: dict[str, str] = field(default_factory=dict)  # Headline numbers, by label.
     remarks: list[str] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)

@@ -1,9 +1,12 @@
 """What only the whole crawl can tell: who links to what is broken, and the totals."""
 
+from itertools import islice
+
 from spider_base.output.results import Results
 from spider_base.output.summary import Summary
 from spider_base.reasons import CODE_ERRORS, Reason
-from spider_base.values import BrokenLink, Change, Outcome, Role
+from spider_base.text import counted
+from spider_base.values import BrokenLink, Change, Outcome, Role, Wait
 
 
 def find_broken_links(results: Results) -> None:
@@ -12,7 +15,7 @@ def find_broken_links(results: Results) -> None:
     loops, unlinked = [], []
     for result in results.where(Outcome.BROKEN, Outcome.REDIRECT):
         end = results.end_of(result)
-        if end.outcome is not Outcome.BROKEN:
+        if end.outcome is not Outcome.BROKEN or result.is_guess:
             continue
         via = "" if end.url == result.url else f" at {end.url}"
         dead[result.url] = end.status, f"{end.reason}{via}"
@@ -38,6 +41,30 @@ def seed_failure(results: Results) -> str | None:
             return None
         first = first or (None if seed.referrer else seed)
     return first and f"no seed gave a page. {first.url}: {results.end_of(first).reason}"
+
+
+def trouble(missing: tuple[Wait, ...], waiting: int, *, resumes: bool) -> str:
+    told = "; ".join(map(describe_wait, missing[:3]))
+    told += f"; and {len(missing) - 3} more hosts" if missing[3:] else ""
+    advice = "The same command goes on from here." if resumes else "Try again later."
+    if any(wait.reason == Reason.NOTICE for wait in missing):
+        advice += " If the pages have really changed so, run with --fresh."
+    return f"not finished, with {counted(waiting, 'URL')} still waiting: {told}. {advice}"
+
+
+def describe_wait(wait: Wait) -> str:
+    asks = f", and asks for {wait.retry_after:,.0f} s" if wait.retry_after else ""
+    return f"{wait.host} has failed for {wait.seconds:,.0f} s ({wait.reason}){asks}"
+
+
+def shut_out(results: Results) -> str | None:
+    """Why the site was not really seen, if it turned down most of its pages one by one."""
+    unverified = results.where(Outcome.UNVERIFIED, role=Role.PAGE)
+    refused = [each for each in unverified if each.in_scope and each.is_refused]
+    fine = (each for each in results.where(Outcome.OK, role=Role.PAGE) if each.in_scope)
+    if not refused or next(islice(fine, len(refused) - 1, None), None):
+        return None
+    return f"the site turned down most of its pages. {refused[0].url}: {refused[0].reason}"
 
 
 def count(results: Results, summary: Summary) -> None:

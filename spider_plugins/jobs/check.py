@@ -25,8 +25,7 @@ NO_ANCHOR = "no such anchor"
 MALFORMED = "not a valid URL"
 # From another site, these say that we are not let in, not that the page is missing.
 _REFUSALS = {401, 402, 403, 405, 406, 407, 412, 418, 451, 999}
-_WALL_HEADERS = "cf-mitigated", "x-amzn-waf-action", "x-datadome", "x-vercel-mitigated"
-_WALL_TEXT = re.compile(rb"(?i)just a moment\.\.\.|cf-chl|checking your browser|incapsula")
+_DEFAULT_DEPTH = 100
 # Reasons for skipping a URL that the user did not choose.
 _NOT_BY_CHOICE = {Reason.DISALLOWED, Reason.ROBOTS_FAILED, Reason.NOFOLLOW, Reason.NOT_REACHED}
 # Fragments that are no anchors: the top, a script's route or state, a text fragment.
@@ -73,21 +72,11 @@ def setup(spider: Crawl, options: Options) -> None:
 
 def _wall(page: Page) -> str | None:
     """Why this answer says nothing about the link, if it does not."""
-    status, outside = page.status, not page.in_scope
-    if status == 429:
-        return status_text(status)
-    refused = status in (202, 401, 403, 405, 503)
-    if refused and (any(name in page.headers for name in _WALL_HEADERS) or _is_challenge(page)):
-        return "a bot wall"
-    if outside and (status in _REFUSALS or (status == 503 and "retry-after" in page.headers)):
-        return f"{status_text(status)} from another site"
-    if outside and leads_to_login(page):
-        return "a login wall on another site"
-    return None
-
-
-def _is_challenge(page: Page) -> bool:
-    return page.status > 400 and bool(_WALL_TEXT.search(page.body))
+    if page.in_scope or (page.failure and page.failure.outcome is Outcome.UNVERIFIED):
+        return None
+    if page.status in _REFUSALS:
+        return f"{status_text(page.status)} from another site"
+    return "a login wall on another site" if leads_to_login(page) else None
 
 
 def _note_links(page: Page) -> None:
@@ -147,8 +136,13 @@ def _list_doubts(results: Results, summary: Summary) -> None:
 def _list_blind_spots(spider: Crawl, summary: Summary) -> None:
     """The site's own URLs that were not looked at, though the user did not rule them out."""
     table = summary.table("Not checked", "URL", "Reason", "Source", problem=True)
+    is_default = spider.config.max_depth >= _DEFAULT_DEPTH
+    reasons = _NOT_BY_CHOICE | ({Reason.TOO_DEEP} if is_default else set())
+    for result in spider.results.where(Outcome.UNVERIFIED):
+        if result.in_scope and (result.is_refused or result.is_retryable):
+            table.add(result.url, result.reason, result.referrer)
     for result in spider.results.where(Outcome.SKIPPED):
-        if result.cause in _NOT_BY_CHOICE and spider.in_scope(result.url):
+        if result.cause in reasons and spider.in_scope(result.url):
             table.add(result.url, result.reason, result.referrer)
 
 

@@ -112,12 +112,12 @@ def _judge(spider: Crawl, summary: Summary) -> None:
     failed = summary.table("Failed", "URL", "Reason", "Source", problem=True)
     refused = summary.table("Refused", "URL", "Reason", "Source")
     pages = refused_pages = 0
-    for result in spider.results.where(Outcome.OK, Outcome.BROKEN):
+    for result in spider.results.where(Outcome.OK, Outcome.BROKEN, Outcome.UNVERIFIED):
         is_page = bool(result.task.role & Role.PAGE)
         pages += is_page
-        if result.is_failure:
+        if result.is_failure or (result.is_retryable and not result.is_refused):
             failed.add(result.url, result.reason, result.referrer)
-        elif result.status in _REFUSALS:
+        elif result.status in _REFUSALS or result.is_refused:
             refused.add(result.url, result.reason, result.referrer)
             refused_pages += is_page
     refused.problem = 2 * refused_pages > pages

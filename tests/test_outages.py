@@ -1,0 +1,194 @@
+"""A crawl is complete, or it says that it is not and keeps its work."""
+
+import json
+import socket
+import threading
+import time
+
+import pytest
+
+from loopback import answer, links, raw, stall, tagged, tree
+from mini_spider import CrawlError
+from spider_base.frontier import hosts
+
+FAULTS = [raw(), answer(status=503), answer(status=429), answer(status=403)]
+CHALLENGE = answer("prove it", 202, X_Amzn_Waf_Action="challenge")
+
+
+@pytest.fixture(params=["local", "redis"])
+def table(request):
+    return request.getfixturevalue("redis_server").url if request.param == "redis" else "local"
+
+
+def ailing(site, routes, fault, after=10, seconds=1e9):
+    """A site on which `fault` answers all requests after the first few, until it is well."""
+
+    def route(visit):
+        is_ill = not s.is_well and s.visits[after:] and visit.time < s.visits[after].time + seconds
+        return fault if is_ill else routes.get(visit.target, answer(status=404))
+
+    s = site({"*": route, "/robots.txt": route})
+    s.is_well = False
+    return s
+
+
+@pytest.mark.parametrize("fault", [*FAULTS, CHALLENGE])
+def test_trouble_delays_work_and_breaks_no_link(site, crawl, output, table, fault):
+    s = ailing(site, tree(40), fault, seconds=0.4)
+    summary = crawl(s.url, url_table=table, retries=0)
+    assert (summary.saved, output.broken) == (40, [])
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_an_outage_at_the_only_waiting_url_is_noticed(site, crawl, output, fault):
+    chain = {"/": links("/0")} | {f"/{n}": links(f"/{n + 1}") for n in range(9)} | {"/9": "end"}
+    assert crawl(ailing(site, chain, fault, after=5, seconds=0.4).url).saved == 11
+
+
+@pytest.mark.parametrize("fault", [*FAULTS, answer(status=429, Retry_After=3600)])
+def test_a_site_that_stays_away_ends_the_run_with_its_work_kept(site, crawl, output, table, fault):
+    s = ailing(site, tree(40), fault)
+    with pytest.raises(CrawlError, match=rf"still waiting: {s.host} has failed .* goes on from"):
+        crawl(s.url, url_table=table, max_wait=0.3)
+    assert output.broken == []
+    s.is_well, before = True, len(s.asked)
+    assert crawl(s.url, url_table=table).saved == 40
+    assert len(s.asked) - before < 35
+
+
+def test_a_name_server_that_is_away_loses_nothing(site, crawl, monkeypatch):
+    s, look_up, calls = site(tree(20)), socket.getaddrinfo, []
+    s.routes["/3"] = raw(b"HTTP/1.1 200 OK\r\n\r\n" + links("/6", "/7").encode())
+
+    def flaky(host, port, **options):
+        calls.append(host)
+        if 1 < len(calls) < 7:
+            raise socket.gaierror(socket.EAI_NONAME, "unknown")
+        return look_up(s.host, port, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", flaky)
+    assert (crawl(f"http://a.test:{s.port}/", thread_count=1).saved, len(calls) >= 7) == (20, True)
+
+
+def test_a_resume_without_a_network_ends_at_once_and_keeps_all(site, crawl, table):
+    sites = [ailing(site, tree(20), raw(), after=0) for _ in range(2)]
+    seeds, options = [s.url for s in sites], {"url_table": table, "max_wait": "1h"}
+    for is_well, more in ((True, {"max_pages": 8}), (False, {}), (False, {}), (True, {})):
+        for s in sites:
+            s.is_well = is_well
+        if is_well:
+            summary = crawl(*seeds, **options, **more)
+        else:
+            with pytest.raises(CrawlError, match="still waiting"):
+                crawl(*seeds, **options)
+    assert (summary.saved, summary.outcomes) == (40, {"ok": 40})
+
+
+def test_a_site_that_is_still_away_beside_one_that_answers_is_broken(site, crawl, output, table):
+    dead, alive = ailing(site, tree(30), raw()), site({"/": "here"})
+    with pytest.raises(CrawlError, match="still waiting"):
+        crawl(dead.url, alive.url, url_table=table, max_wait=0.1)
+    assert crawl(dead.url, alive.url, url_table=table).ended_by is None
+    assert {url.split("/")[2] for url, _ in output.broken} == {f"{dead.host}:{dead.port}"}
+
+
+def test_one_url_that_asks_for_an_hour_does_not_end_every_run(site, crawl, output):
+    s = site({"/": links("/a", "/b"), "/a": answer(status=503, Retry_After=3600), "/b": "b"})
+    with pytest.raises(CrawlError, match="asks for 3,600 s"):
+        crawl(s.url, thread_count=1)
+    assert s.asked == ["/", "/a"]
+    assert crawl(s.url, thread_count=1).outcomes == {"ok": 2, "unverified": 1}
+
+
+def test_max_time_during_an_outage_is_no_success(site, crawl):
+    with pytest.raises(CrawlError, match="429"):
+        crawl(ailing(site, tree(40), answer(status=429)).url, job="check", max_time=0.5)
+
+
+def test_a_check_that_is_shut_out_page_by_page_does_not_pass(site, crawl):
+    with pytest.raises(CrawlError, match="turned down most of its pages"):
+        crawl(site({"/": links(*range(9)), "*": CHALLENGE}).url, job="check")
+
+
+@pytest.mark.parametrize("after", [0, 1])
+def test_another_host_gets_one_more_try_when_the_rest_is_done(site, crawl, output, after):
+    cdn = ailing(site, {f"/{n}": "image" for n in range(9)}, answer(status=503), after=after)
+    home = "".join(f"<img src={cdn.url}{n}>" for n in range(9)) + links("/last")
+    s = site({"/": home, "/last": lambda _: time.sleep(0.5) or setattr(cdn, "is_well", True) or ""})
+    assert (crawl(s.url).saved, output.broken) == (11, [])
+
+
+def test_a_lasting_retry_after_on_another_site_costs_few_requests(site, crawl, output):
+    other = site({"*": answer(status=429, Retry_After=0.2)})
+    summary = crawl(site({"/": links(*(f"{other.url}{n}" for n in range(50)))}).url, job="check")
+    assert (summary.status, summary.outcomes["unverified"]) == (0, 50)
+    assert len(other.asked) < 10
+
+
+def test_another_host_that_stalls_holds_up_the_end_briefly(site, crawl, output, monkeypatch):
+    monkeypatch.setattr(hosts, "LAST_CALL", 0.3)
+    other = ailing(site, {"/robots.txt": raw()}, stall, after=1)
+    s = site({"/": f"<img src={other.url}>"})
+    crawl(s.url, crawl_timeout=1000)
+    assert output.broken == [(other.url, s.url)]
+
+
+def test_a_dead_port_of_a_well_host_stops_nothing(site, crawl, output):
+    dead = site({}, host="127.0.0.1")
+    dead.stop()
+    s = site(tree(20) | {"/2": f"<img src={dead.url}a><img src={dead.url}b>"}, host="127.0.0.1")
+    assert crawl(s.url).outcomes["broken"] == len(output.broken) == 2
+
+
+def test_a_server_with_one_worker_is_asked_less_at_once(site, crawl, output):
+    worker = threading.Lock()
+
+    def queue_up(_):
+        with worker:
+            time.sleep(0.08)
+        return "page"
+
+    s = site({"/": links(*range(24)), "*": queue_up})
+    assert (crawl(s.url, thread_count=12, crawl_timeout=0.3).saved, output.broken) == (25, [])
+
+
+@pytest.mark.parametrize("after", [0, 12])
+def test_a_notice_on_every_url_replaces_no_site(site, crawl, output, after):
+    routes = {target: tagged(f"<h1>{target}</h1>") for target in map("/{}".format, range(30))}
+    s = ailing(site, routes | {"/": links(*routes)}, "Back soon", after=32 + after)
+    options = {"sections": {"extract": {"title": "h1"}}, "max_wait": 0.2}
+    crawl(s.url, **options)
+    pages, items = output.files(), output.lines("items.jsonl")
+    s.is_well = False
+    with pytest.raises(CrawlError, match=r"same new body.*--fresh"):
+        crawl(s.url, **options)
+    assert output.bodies().count(b"Back soon") < 5
+    s.is_well = True
+    crawl(s.url, **options)
+    assert (output.files(), output.lines("items.jsonl")) == (pages, items)
+    s.is_well = False
+    crawl(s.url, fresh=True, **options)
+    assert set(output.bodies()) == {b"Back soon"}
+
+
+def test_a_refresh_that_is_cut_short_keeps_all_items(site, crawl, output):
+    s, options = site(tree(20)), {"sections": {"extract": {"title": "h1"}}}
+    crawl(s.url, **options)
+    items = output.lines("items.jsonl")
+    crawl(s.url, max_pages=3, **options)
+    assert sorted(output.lines("items.jsonl")) == sorted(items)
+    assert len({json.loads(line)["url"] for line in items}) == 20
+
+
+def test_progress_names_the_host_that_is_waited_for(site, spider):
+    s = ailing(site, tree(40), answer(status=429), seconds=0.5)
+    crawler, seen = spider(s.url), set()
+    crawler.on_request(lambda _: seen.update(wait[:2] for wait in crawler.progress().waits))
+    crawler.run()
+    assert seen == {(s.host, "429 Too Many Requests")}
+
+
+def test_a_quiet_check_tells_what_the_default_depth_hid(site, command):
+    s = site({"/": links("/1")} | {f"/{n}": links(f"/{n + 1}") for n in range(1, 110)})
+    assert f"{s.url}102  beyond max_depth" in command(s.url, "--job", "check", "--quiet")[1]
+    assert command(s.url, "--job", "check", "--quiet", "--max-depth", 3) == (0, "")
