@@ -148,6 +148,11 @@ def _check_together(config: Config) -> None:
         raise config.error("topic", "strategy = focused needs the words to look for")
     if config.output_directory and config.output_directory.is_file():
         raise config.error("output_directory", f"{config.output_directory} is a file")
+    if (
+        config.output_directory
+        and config.output_directory.resolve() in config.seeds.folders.values()
+    ):
+        raise config.error("output_directory", "it is the seed's own folder; choose another")
     for host in config.named("headers"):
         if "/" in host or not resolve(f"http://{host}/"):
             raise config.error(f"[headers:{host}]", "expected a host name, such as example.com")

@@ -7,6 +7,7 @@ page's own, such as a full disk, stops the crawl, and then the task stays waitin
 import queue
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from pages_parse import parse_links
@@ -14,6 +15,7 @@ from pages_save import Stores
 from spider_base.attempts import attempt_of, fault_of
 from spider_base.config.settings import Config, Policy
 from spider_base.errors import CrawlError, PageError
+from spider_base.fetch import open_files
 from spider_base.fetch.client import Client
 from spider_base.fetch.download import Downloads, error_body
 from spider_base.fetch.walls import is_challenge
@@ -71,6 +73,7 @@ class Worker:
         except (CrawlError, MemoryError):
             raise
         except Exception as error:
+            open_files.raise_if_short(error)
             page.code_error = self.hooks.blame(page.url, error, Reason.OWN_ERROR)
         finally:
             self.downloads.release(page)
@@ -95,10 +98,13 @@ class Worker:
         if reason := self.hooks.call("request", page.url, request):
             raise PageError(reason, Outcome.UNVERIFIED)
         saved = self.stores.make_conditional(page, self.downloads.share)
+        partial = None if request.read == "none" else self.downloads.partials.ask_for_rest(request)
         with (request.fetcher or self.client).send(request) as response:
             page.receive(response)
             if page.status == 304 and saved is not None:
                 page.restore(saved)
+            elif partial and page.status in (206, 416):
+                self.downloads.resume(page, response, partial)
             elif 200 <= page.status < 300 and page.status != 206:
                 self.downloads.read(page, response)
             else:
@@ -147,7 +153,7 @@ class Worker:
 
     def ask_witness(self, work: Assignment) -> Attempt:
         page = self.page_for(work)
-        page.request.read = "all" if self.table.notices.known else "none"
+        page.request.read = "markup" if self.table.notices.known else "none"
         try:
             self.fetch(page)
         except PageError as error:
@@ -177,7 +183,14 @@ class Worker:
 def start_threads(worker: Worker) -> list[threading.Thread]:
     """They are daemons, as one that is stuck in a connect must not hold up the exit."""
     count = worker.config.thread_count
-    threads = [threading.Thread(target=worker.run, daemon=True) for _ in range(count)]
-    for thread in threads:
-        thread.start()
-    return threads
+    threads = [
+        threading.Thread(target=worker.run, name="mini_spider", daemon=True) for _ in range(count)
+    ]
+    started = []
+    with suppress(RuntimeError):  # The system allows no more, and fewer do the same work.
+        for thread in threads:
+            thread.start()
+            started.append(thread)
+    if not started:
+        raise CrawlError("the system allows no further thread")
+    return started

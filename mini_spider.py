@@ -137,6 +137,8 @@ class Spider(Crawl):
         self.output = Folder(path or Path(cleanup.enter_context(tempfile.TemporaryDirectory())))
         self._state = CrawlState(path / "crawl.sqlite" if path and not shared else None, config.job)
         cleanup.callback(self._state.close)
+        cleanup.push(self._explain)
+        self._runner.verify_state = self._state.verify
         self.output.open(shared=shared)
         cleanup.callback(self.output.close)
         self.results = Results(self._state, self._summary)
@@ -167,9 +169,16 @@ class Spider(Crawl):
         if reason := self._runner.call("start", "start", self):
             raise CrawlError(reason)
 
+    def _explain(self, _: object, error: BaseException | None, __: object) -> None:
+        """Give the real cause of an error that nothing foresaw."""
+        if isinstance(error, MemoryError):
+            raise CrawlError("out of memory; lower thread_count and run it again") from None
+        if isinstance(error, Exception) and not isinstance(error, CrawlError):
+            self._state.verify()
+
     def _crawl(self, deadline: float) -> None:
         table, summary = self._table, self._summary
-        downloads = Downloads(self.config, self.output)
+        downloads = self._downloads = Downloads(self.config, self.output)
         parts = self._client, downloads, self._runner, self._stores, self.results
         threads = start_threads(Worker(self._queue, table, *parts, self.config, self.policy))
         try:
@@ -221,7 +230,8 @@ class Spider(Crawl):
             summary.ended_by = Ending.TROUBLE
             summary.error = verdicts.trouble(missing, waiting, resumes=self.policy.resume)
         elif summary.ended_by is Ending.MAX_PAGES and not self.config.max_pages:
-            raise CrawlError(f"{waiting:,} URLs wait for no known reason; run it again")
+            self._state.verify()
+            raise CrawlError(f"{waiting:,} URLs wait, but in no queue; run again with --fresh")
         if summary.stopped and done + waiting > _MOST_FOR_QUICK_REPORTS:
             summary.remarks.append("The reports are written when the crawl ends.")
             return
@@ -238,6 +248,7 @@ class Spider(Crawl):
             if self._stopping:  # A plug-in may have left its work, which the next run takes up.
                 summary.ended_by = Ending.STOP
         if not summary.ended_by:
+            self._downloads.partials.clear()
             self._table.mark_finished()
 
     # The rest of what plug-ins see.

@@ -236,7 +236,7 @@ class UrlTable:
         self._frontier.offer(self.notices.take_spoilt())
         is_spoilt = attempt.result.sha256 in self.notices.known
         if is_spoilt and attempt.result.change != Change.UNCHANGED:
-            return attempt._replace(sign=Sign.NONE, again=True, discard=True)
+            return attempt._replace(sign=Sign.NONE, is_postponed=True)
         return attempt
 
     def _free_host(self, task: Task, attempt: Attempt) -> None:
@@ -268,7 +268,7 @@ class UrlTable:
     def _settle(self, attempt: Attempt) -> None:
         result, task = attempt.result, attempt.result.task
         repeats = attempt.again and task.repeats < self._policy.max_repeats
-        if (attempt.for_robots and not result.reason) or attempt.has_progressed:
+        if (attempt.for_robots and not result.reason) or attempt.is_postponed:
             self._send_back(attempt, task)
         elif attempt.retryable and task.attempt < self._config.retries:
             self._send_back(

@@ -46,16 +46,16 @@ def attempt_of(page: Page, links: Links, notes: str | None = None) -> Attempt:
         page.waited,
         can_witness=not failure and page.status < 300 and page.request.method == "GET",
         set_cookie=bool(page.location and "set-cookie" in page.headers),
-        again=page.again or page.is_postponed,
-        discard=page.is_postponed
-        or bool(page.again and failure and failure.outcome is Outcome.SKIPPED),
+        again=page.again,
+        is_postponed=page.is_postponed,
+        discard=bool(page.again and failure and failure.outcome is Outcome.SKIPPED),
     )
 
 
 def _sign_of(result: Result, wait: float, page: Page) -> Sign:
     if result.is_refused or wait:
         return Sign.REFUSAL
-    if page.again and result.outcome is Outcome.SKIPPED:  # A plug-in sees to it, as by a login.
+    if page.is_postponed or (page.again and result.outcome is Outcome.SKIPPED):
         return Sign.NONE
     if result.is_retryable or result.has_no_response or result.status == 403:
         return Sign.FAILURE

@@ -98,6 +98,7 @@ class HookRunner:
         self, hooks: _Registry, summary: Summary, log: logging.Logger, secrets: frozenset[str]
     ) -> None:
         self._hooks, self._summary, self.log, self._secrets = hooks, summary, log, secrets
+        self.verify_state: Callable[[], object] = list  # Raises if that is the real cause.
         self._traced: set[Reason] = set()
         log.addHandler(_ToApplication(logging.ERROR))
 
@@ -131,6 +132,7 @@ class HookRunner:
 
     def blame(self, where: str, error: BaseException, cause: Reason = Reason.PLUGIN_ERROR) -> str:
         """Tell of a fault in code, and give it as a reason."""
+        self.verify_state()
         reason, trace = cause + describe(error), "".join(traceback.format_exception(error))
         for secret in self._secrets:
             reason, trace = reason.replace(secret, "***"), trace.replace(secret, "***")

@@ -29,7 +29,6 @@ class Reason(StrEnum):
     GUARDED_LINK_LOCAL = "a link-local address, and no seed is on one"
     BAD_HEADER = "a request header holds a line break"
     BAD_PROXY = "the proxy in the environment is not an http or https URL"
-    BAD_AUTHORITIES = "cannot read the CA certificates in "
 
     # There was no answer.
     NO_SUCH_HOST = "host name not found (DNS)"

@@ -18,7 +18,13 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd as zstd
 
-_packer = zstd.ZstdCompressor(1)  # Thread-safe, as long as each call ends its frame.
+# Thread-safe, as long as each call ends its frame.
+_packer = zstd.ZstdCompressor(
+    options={
+        zstd.CompressionParameter.compression_level: 1,
+        zstd.CompressionParameter.checksum_flag: 1,
+    }
+)
 
 
 class Outcome(StrEnum):
@@ -322,7 +328,7 @@ class Attempt(NamedTuple):
     waited: float = 0  # Seconds until the answer began.
     can_witness: bool = False  # It has worked, and may be asked for again.
     for_robots: bool = False  # It was for robots.txt, which the result's task waits for.
-    has_progressed: bool = False  # A download broke off, but got further than before.
+    is_postponed: bool = False  # Its task goes back, and has used up no attempt.
     set_cookie: bool = False
     again: bool = False  # A hook asks for the URL once more,
     discard: bool = False  # and that answer is to take this one's place.

@@ -2,15 +2,13 @@
 
 import os
 import signal
-import sys
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from spider_base.plugin import ConfigError, Crawl, CrawlError
-from spider_base.text import printable
 from spider_cli import flags, process
-from spider_cli.terminal import Terminal
+from spider_cli.terminal import Terminal, say
 
 
 def run(arguments: Sequence[str] | None, new_spider: Callable[..., Any]) -> int:
@@ -24,7 +22,7 @@ def run(arguments: Sequence[str] | None, new_spider: Callable[..., Any]) -> int:
         summary = spider.run()
         terminal.show(spider, summary)
     except (ConfigError, CrawlError) as error:
-        print(f"mini_spider: {printable(str(error))}", file=sys.stderr)
+        say(f"mini_spider: {error}", error=True)
         return 2 if isinstance(error, ConfigError) else 3
     except KeyboardInterrupt:
         signals.append(signal.SIGINT)
@@ -48,3 +46,5 @@ def _stop_on_signals(spider: Crawl, signals: list[int]) -> None:
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, handle)
         signal.signal(signal.SIGTERM, handle)
+        if hasattr(signal, "SIGHUP"):  # A closed terminal stops nothing.
+            signal.signal(signal.SIGHUP, signal.SIG_IGN)

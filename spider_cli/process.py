@@ -7,11 +7,19 @@ from contextlib import suppress
 # glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD. Left alone, they rise with the first large body,
 # and each thread's arena then keeps the memory of its largest.
 _MALLOC_OPTIONS = {-1: 4 * 2**20, -3: 2**20}
+_OPEN_FILES = 4096
 
 
 def tune() -> None:
     gc.freeze()  # What the imports made need not be looked at in every collection.
     gc.set_threshold(10_000)
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):  # macOS starts with 256.
+            if 0 < soft < _OPEN_FILES:
+                resource.setrlimit(resource.RLIMIT_NOFILE, (min(_OPEN_FILES, hard % 2**63), hard))
     if sys.platform == "linux":
         with suppress(ImportError, AttributeError):  # Another C library.
             import ctypes

@@ -3,7 +3,9 @@
 Every line passes `printable`, so no page can steer the terminal.
 """
 
+import io
 import logging
+import os
 import sys
 import threading
 import time
@@ -12,6 +14,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from datetime import timedelta
 from itertools import groupby
+from typing import TextIO, cast
 
 from spider_base.output.verdicts import describe_wait
 from spider_base.plugin import (
@@ -34,11 +37,29 @@ _OPENINGS = {
 }
 
 
+class _Screen(io.TextIOBase):
+    """Standard output or error. If it is closed or full, the crawl goes on without it."""
+
+    def __init__(self, stream: TextIO | None) -> None:
+        self._stream = stream
+
+    def isatty(self) -> bool:
+        return bool(self._stream and self._stream.isatty())
+
+    def write(self, text: str) -> int:
+        if stream := self._stream:
+            encoding = stream.encoding or "utf-8"
+            try:
+                stream.write(text.encode(encoding, "replace").decode(encoding))
+                stream.flush()
+            except OSError:  # What is still in its buffer would fail again at the exit.
+                with suppress(OSError), open(os.devnull, "wb") as nowhere:
+                    os.dup2(nowhere.fileno(), stream.fileno())
+        return len(text)
+
+
 def say(line: str, *, error: bool = False) -> None:
-    stream = sys.stderr if error else sys.stdout
-    encoding = stream.encoding or "utf-8"
-    with suppress(BrokenPipeError):
-        print(printable(line).encode(encoding, "replace").decode(encoding), file=stream, flush=True)
+    _Screen(sys.stderr if error else sys.stdout).write(printable(line) + "\n")
 
 
 class _Warnings(logging.Handler):
@@ -90,7 +111,7 @@ def _show_progress(spider: Crawl, stack: ExitStack) -> None:
         left = f", {timedelta(seconds=round(waiting / rate))} left" if rate > 0 else ""
         return f"{done:,} done, {waiting:,} waiting, {failed:,} failed, {rate:,.1f} pages/s{left}"
 
-    if sys.stderr.isatty():
+    if (screen := _Screen(sys.stderr)).isatty():
         from rich.console import Console
         from rich.live import Live
         from rich.spinner import Spinner
@@ -102,7 +123,9 @@ def _show_progress(spider: Crawl, stack: ExitStack) -> None:
             spinner.update(text=Text(printable(line())))
             return spinner
 
-        live = Live(console=Console(stderr=True), get_renderable=render, transient=True)
+        live = Live(
+            console=Console(file=cast(TextIO, screen)), get_renderable=render, transient=True
+        )
         stack.enter_context(live).console.show_cursor()  # A kill would leave it hidden.
         return
     ended = threading.Event()

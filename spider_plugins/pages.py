@@ -6,7 +6,7 @@ from spider_base.plugin import (
     Crawl,
     Page,
 )
-from spider_plugins.handoff import Handoff
+from spider_plugins.handoff import Fate, Handoff
 
 
 def iterate(spider: Crawl, run: Callable[[], object], *, assets: bool) -> Iterator[Page]:
@@ -14,8 +14,12 @@ def iterate(spider: Crawl, run: Callable[[], object], *, assets: bool) -> Iterat
 
     @spider.on_page
     def hand_over(page: Page) -> None:
-        if (assets or page.is_html or not page.is_asset) and not handoff.give(page):
+        if not (assets or page.is_html or not page.is_asset):
+            return
+        fate = handoff.give(page)
+        if fate is Fate.UNSEEN:
             page.reject("not wanted any more")
-            page.ask_again()  # So it stays waiting, for a run that resumes.
+        if fate is not Fate.DONE:
+            page.postpone()  # So a run that resumes yields it.
 
     return handoff.take_all(run, spider.stop)

@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import random
@@ -167,7 +168,87 @@ def test_pages_crawls_no_faster_than_the_loop_and_loses_nothing_on_break(site, s
             break
     assert len(s.asked) <= 10 + 4
     seen += [page.url for page in spider(s.url).pages()]
-    assert len(seen) == len(set(seen)) == 100
+    assert (len(set(seen)), len(seen), seen.count(seen[9])) == (100, 101, 2)
+
+
+def test_a_page_that_the_loop_failed_on_is_saved_and_comes_again(site, spider, output):
+    s = site({"/": links("/a"), "/a": "a"})
+    with pytest.raises(ZeroDivisionError):
+        for page in spider(s.url).pages():
+            assert 1 / (1 - page.depth)
+    assert b"a" in output.bodies()
+    assert [page.url for page in spider(s.url).pages()] == [s.url + "a"]
+
+
+def test_an_iterator_that_is_collected_on_a_crawl_thread_leaves_no_thread(site, spider):
+    crawler, before = spider(site(tree(50)).url), set(threading.enumerate())
+    holder = [crawler.pages()]
+    next(holder[0])
+    collector = threading.Thread(target=holder.clear, name="mini_spider")
+    collector.start()
+    wait_for(
+        lambda: all(each.name != "mini_spider" for each in set(threading.enumerate()) - before)
+    )
+    assert crawler.is_stopping
+
+
+@pytest.mark.parametrize("limit", [64, 256])
+def test_few_open_files_break_no_link(site, output, limit):
+    hosts = [site({"/": "image"}) for _ in range(70)]
+    s = site({"/": "".join(f"<img src={each.url}>" for each in hosts)})
+    code = f"""import resource, mini_spider
+resource.setrlimit(resource.RLIMIT_NOFILE, ({limit}, {limit}))
+summary = mini_spider.Spider({s.url!r}, output_directory={str(output.path)!r}, stores="files",
+                             thread_count=200).run()
+assert summary.outcomes == {{"ok": 71}}"""
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
+
+
+def test_a_lack_of_files_stops_the_crawl_and_breaks_no_link(site, crawl, monkeypatch):
+    def run_short(*_):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    s = site({"/": "home"})
+    with monkeypatch.context() as patch, pytest.raises(CrawlError, match="ulimit -n"):
+        patch.setattr("spider_base.fetch.connect._start", run_short)
+        crawl(s.url)
+    assert crawl(s.url).outcomes == {"ok": 1}
+
+
+def test_a_closed_terminal_stops_nothing(site, launch, output):
+    pty = pytest.importorskip("pty")
+    s, (ours, theirs) = site(tree(60, wait=0.05) | {"/9": answer(status=404)}), pty.openpty()
+    process = launch(s.url, stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"})
+    wait_for(lambda: len(s.asked) > 3)
+    os.close(ours)
+    process.send_signal(signal.SIGHUP)
+    assert (process.wait(30), len(output.broken)) == (0, 1)
+
+
+def test_a_folder_that_holds_the_users_own_files_is_left_alone(site, crawl, output):
+    s = site({"/": "home"})
+    (output.path / ".partial-notes").mkdir(parents=True)
+    (output.path / "report.html").write_text("mine")
+    with pytest.raises(ConfigError, match=r"holds report\.html, which no crawl has written"):
+        crawl(s.url)
+    (output.path / "report.html").rename(output.path / "mine.html")
+    assert crawl(s.url).saved == crawl(s.url).saved == 1
+    assert (output.path / ".partial-notes").exists()
+
+
+def test_a_folder_seed_does_not_crawl_its_own_output(crawl, output):
+    Path("a.html").write_text("<a href=output/report.html>")
+    assert crawl(".").saved == crawl(".").saved == 2
+    with pytest.raises(ConfigError, match="the seed's own folder"):
+        crawl(output.path)
+
+
+def test_a_second_site_in_one_folder_starts_and_the_index_lists_both(site, command, output):
+    first, second = site({"/": "one"}), site({"/": "two"})
+    openings = [command(each.url)[1].split()[0] for each in (first, second, first)]
+    assert openings == ["Starting", "Starting", "Refreshing"]
+    index = (output.path / "offline/index.html").read_text()
+    assert (first.url in index, second.url in index, "refresh" in index) == (True, True, False)
 
 
 def test_the_loop_can_follow_links_and_sees_the_crawls_error(site, spider):

@@ -23,7 +23,10 @@ from requests.utils import DEFAULT_CA_BUNDLE_PATH, prepend_scheme_if_needed, sho
 from urllib3.connection import HTTPConnection, HTTPSConnection, ProxyConfig
 from urllib3.util import create_urllib3_context, parse_url
 
-from spider_base.errors import PageError
+from spider_base.config.settings import Config
+from spider_base.errors import CrawlError, PageError
+from spider_base.fetch import open_files
+from spider_base.fetch.connect import connect
 from spider_base.fetch.guard import Guard, look_up
 from spider_base.fetch.wire import Answer, request_bytes, wait_in_kernel
 from spider_base.reasons import Reason
@@ -31,6 +34,7 @@ from spider_base.text import describe
 from spider_base.urls import host_of, netloc_of, origin_of, target_of
 
 MAX_IDLE_CONNECTIONS = 256
+_BUNDLE_VARIABLES = "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"
 _PORTS = {"http": 80, "https": 443}
 
 
@@ -50,7 +54,8 @@ class _SecureConnection(_Connection, HTTPSConnection):
 class _Idle:
     """Kept-alive connections, limited over all hosts together so that files never run out."""
 
-    def __init__(self) -> None:
+    def __init__(self, most: int) -> None:
+        self._most = most
         self._origins: OrderedDict[str, list[_Connection]] = OrderedDict()
         self._count = 0
         self._lock = threading.Lock()
@@ -60,7 +65,7 @@ class _Idle:
             self._origins.setdefault(origin, []).append(connection)
             self._origins.move_to_end(origin)
             self._count += 1
-            if self._count > MAX_IDLE_CONNECTIONS:
+            if self._count > self._most:
                 self._pop(next(iter(self._origins))).close()
 
     def take(self, origin: str) -> _Connection | None:
@@ -87,12 +92,19 @@ class _Idle:
 
 
 @cache
-def _tls_context(bundle: str) -> ssl.SSLContext:
-    context = create_urllib3_context()
-    try:
-        context.load_verify_locations(**{"capath" if os.path.isdir(bundle) else "cafile": bundle})
-    except OSError:
-        raise PageError(Reason.BAD_AUTHORITIES + bundle) from None
+def _tls_context(*bundles: str) -> ssl.SSLContext:
+    """With no authorities, it verifies nothing."""
+    context = create_urllib3_context(cert_reqs=ssl.CERT_REQUIRED if bundles else ssl.CERT_NONE)
+    # From Python 3.13 on this flag is set, and refuses authorities that browsers accept.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    for bundle in bundles:
+        try:
+            context.load_verify_locations(
+                **{"capath" if os.path.isdir(bundle) else "cafile": bundle}
+            )
+        except OSError as error:
+            open_files.raise_if_short(error)
+            raise CrawlError(f"cannot read the CA certificates in {bundle}") from None
     return context
 
 
@@ -140,12 +152,13 @@ class _Route:
         if proxy:
             scheme, host = proxy.scheme or "", proxy.host or ""
             port = proxy.port or _PORTS[scheme]
-        host = host.strip("[]")
         options: dict[str, Any] = {"timeout": adapter.timeout}
         if secure := "https" in (scheme, self._scheme):
-            options["ssl_context"] = tls = adapter.tls_context()
+            options["ssl_context"] = adapter.tls_context(host if self.forwards else self._host)
             if proxy and not self.forwards:
-                options |= {"proxy": proxy, "proxy_config": ProxyConfig(tls, False, None, None)}
+                settings = ProxyConfig(adapter.tls_context(host), False, None, None)
+                options |= {"proxy": proxy, "proxy_config": settings}
+        host = host.strip("[]")
         connection = (_SecureConnection if secure else _Connection)(host, port, **options)
         connection.open_socket = partial(adapter.open_socket, host, port, is_proxy=bool(proxy))
         if "proxy" in options:
@@ -163,13 +176,13 @@ class _Route:
 
 
 class Adapter(HTTPAdapter):
-    def __init__(self, guard: Guard, timeout: float) -> None:
+    def __init__(self, config: Config) -> None:
         super().__init__()
-        self.timeout = timeout
-        self.idle = _Idle()
+        self.timeout, self._insecure_hosts = config.crawl_timeout, config.insecure_hosts
+        self.idle = _Idle(min(MAX_IDLE_CONNECTIONS, open_files.most_idle(config.thread_count)))
         self.aborted = threading.Event()
         self._route = lru_cache(maxsize=1024)(self._find_route)
-        self._guard = guard
+        self._guard = Guard(map(host_of, config.seeds.urls))
         self._proxies = getproxies()
         self._connections: weakref.WeakSet[_Connection] = weakref.WeakSet()
         self._lock = threading.Lock()
@@ -187,27 +200,21 @@ class Adapter(HTTPAdapter):
                 return _Route(self, origin, proxy)
         raise PageError(Reason.BAD_PROXY)
 
-    def tls_context(self) -> ssl.SSLContext:
-        named = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
+    def tls_context(self, host: str) -> ssl.SSLContext:
+        bundles = [os.environ[name] for name in _BUNDLE_VARIABLES if os.environ.get(name)]
         with self._lock:  # Loading takes 20 ms, so only one thread does it.
-            return _tls_context(named or DEFAULT_CA_BUNDLE_PATH)
+            if host in self._insecure_hosts:
+                return _tls_context()
+            return _tls_context(*dict.fromkeys(bundles or [DEFAULT_CA_BUNDLE_PATH]))
 
     def open_socket(self, host: str, port: int, *, is_proxy: bool) -> socket.socket:
         guard = self._guard
         found = look_up(host, port) if is_proxy else guard.addresses(host, port, self._is_direct)
-        for family, kind, protocol, _, address in found:
-            sock = None
-            try:
-                sock = socket.socket(family, kind, protocol)
-                sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                sock.settimeout(self.timeout)
-                sock.connect(address)
-            except OSError as error:
-                if sock:
-                    sock.close()
-                cause = (error.strerror or "timed out").lower()
-            else:
-                return sock
+        try:
+            return connect(found, self.timeout)
+        except OSError as error:
+            open_files.raise_if_short(error)
+            cause = (error.strerror or "timed out").lower()
         raise PageError((Reason.NO_PROXY if is_proxy else Reason.NO_CONNECTION) + cause)
 
     def _is_direct(self, host: str) -> bool:

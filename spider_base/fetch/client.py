@@ -26,7 +26,10 @@ class Client:
         self._config = config
         self._seed_origins = set(map(origin_of, config.seeds.urls))
         self.http = HttpFetcher(config)
-        self._folders = {each: FolderFetcher(path) for each, path in config.seeds.folders.items()}
+        self._folders = {
+            origin: FolderFetcher(path, config.output_directory)
+            for origin, path in config.seeds.folders.items()
+        }
         self._host_headers = {_netloc(host): own for host, own in config.named("headers").items()}
         passwords = config.seeds.passwords
         self._passwords = {

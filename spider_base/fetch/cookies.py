@@ -1,23 +1,40 @@
-"""Cookies as browsers keep them.
+"""Cookies as browsers keep them (RFC 6265), within a browser's limits.
 
-requests copies its whole jar for each request, accepts `Domain=.co.uk`, and sends host-only
-cookies to subdomains. Here each registrable domain has a strict jar of its own.
+http.cookiejar follows older rules, has no limits, and goes through the whole jar for each request.
+Here each registrable domain has a jar of its own.
 """
 
+import math
+import re
+import threading
 import time
 from functools import cache, lru_cache
-from http.cookiejar import Cookie, CookieJar, DefaultCookiePolicy
+from http.cookiejar import http2time  # type: ignore[attr-defined]
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
-from urllib.request import Request
+from typing import Any, NamedTuple
 
-from requests.cookies import create_cookie
 from urllib3 import HTTPHeaderDict
 
 from spider_base.errors import ConfigError
+from spider_base.fetch.guard import kind_of
 from spider_base.text import read_lines
-from spider_base.urls import host_of
+from spider_base.urls import host_of, target_of
+
+MAX_COOKIE_SIZE = 4096
+MAX_FOR_A_DOMAIN = 180
+MAX_DOMAINS = 3000
+_MAX_HEADER_SIZE = 7000  # Common servers refuse a header of 8 KB.
+_OLDEST_KEPT = 30  # A session's cookies come first, so those that follow them make room.
+
+
+class Cookie(NamedTuple):
+    name: str
+    value: str
+    domain: str
+    path: str
+    for_subdomains: bool
+    secure: bool
+    expires: float
 
 
 @cache
@@ -33,35 +50,83 @@ def _owner(host: str) -> str:
     return host if is_address else _suffixes().privatesuffix(host) or host
 
 
-class _Policy(DefaultCookiePolicy):
-    def set_ok(self, cookie: Cookie, request: Request) -> bool:
-        foreign = _owner(cookie.domain.lstrip(".")) != _owner(host_of(request.full_url))
-        return not (cookie.domain_specified and foreign) and super().set_ok(cookie, request)
+def _parse(line: str, url: str) -> Cookie | None:
+    pair, *rest = (part.strip(" \t") for part in line.split(";"))
+    name, _, value = (
+        part.strip(" \t") for part in (pair if "=" in pair else "=" + pair).partition("=")
+    )
+    parts = (each.partition("=") for each in rest)
+    given = {key.strip().lower(): text.strip() for key, _, text in parts}
+    host, domain = host_of(url), given.get("domain", "").removeprefix(".").lower()
+    is_own = (
+        _owner(domain) == _owner(host) and f".{host}".endswith(f".{domain}") if domain else True
+    )
+    if not is_own or not 0 < len(name) + len(value) <= MAX_COOKIE_SIZE:
+        return None
+    path = given.get("path", "").strip('"')
+    if not path.startswith("/"):
+        path = target_of(url).partition("?")[0].rpartition("/")[0] or "/"
+    if re.fullmatch(r"-?\d+", given.get("max-age", "")):
+        expires = time.time() + float(given["max-age"])
+    else:
+        expires = _date(given.get("expires", ""))
+    return Cookie(name, value, domain or host, path, bool(domain), "secure" in given, expires)
+
+
+def _date(text: str) -> float:
+    try:
+        seconds = http2time(text.strip('"'))
+    except (ValueError, OverflowError):
+        return math.inf
+    if seconds is None:  # It reads no date before 1970, and servers delete cookies with those.
+        return 0 if re.search(r"\b(19[0-6]\d|000\d)\b", text) else math.inf
+    return float(seconds)
+
+
+def _fits(cookie: Cookie, host: str, path: str) -> bool:
+    if host != cookie.domain and not (cookie.for_subdomains and host.endswith("." + cookie.domain)):
+        return False
+    return path == cookie.path or path.startswith(cookie.path.removesuffix("/") + "/")
 
 
 class Cookies:
     def __init__(self) -> None:
-        self._jars: dict[str, CookieJar] = {}
-
-    def _jar(self, host: str) -> CookieJar:
-        policy = _Policy(strict_ns_domain=DefaultCookiePolicy.DomainStrictNonDomain)
-        return self._jars.setdefault(_owner(host), CookieJar(policy))
+        self._jars: dict[str, dict[tuple[str, str, str], Cookie]] = {}
+        self._lock = threading.Lock()
 
     def header(self, url: str) -> str | None:
-        jar = self._jars.get(_owner(host_of(url))) if self._jars else None
-        if jar is None:
+        host = host_of(url)
+        if not self._jars or not (jar := self._jars.get(_owner(host))):
             return None
-        request = Request(url)
-        jar.add_cookie_header(request)
-        return request.get_header("Cookie")
+        path, now = target_of(url).partition("?")[0], time.time()
+        with self._lock:
+            found = [
+                each for each in jar.values() if each.expires > now and _fits(each, host, path)
+            ]
+        if not url.startswith("https") and kind_of(host) != "loopback":
+            found = [each for each in found if not each.secure]
+        found.sort(key=lambda each: -len(each.path))
+        return "; ".join(f"{each.name}={each.value}".removeprefix("=") for each in found) or None
 
     def keep(self, url: str, headers: HTTPHeaderDict) -> None:
-        response: Any = SimpleNamespace(info=lambda: headers)
-        self._jar(host_of(url)).extract_cookies(response, Request(url))
+        for line in headers.getlist("set-cookie"):
+            if cookie := _parse(line, url):
+                self._add(cookie)
+
+    def _add(self, cookie: Cookie, *, limited: bool = True) -> None:
+        owner, key = _owner(cookie.domain), (cookie.domain, cookie.path, cookie.name)
+        with self._lock:
+            jar = self._jars[owner] = self._jars.pop(owner, {})
+            jar[key] = cookie
+            if cookie.expires <= time.time():
+                del jar[key]
+            while limited and len(jar) > _OLDEST_KEPT + 1 and _is_full(jar):
+                del jar[list(jar)[_OLDEST_KEPT]]
+            if limited and len(self._jars) > MAX_DOMAINS:
+                del self._jars[list(self._jars)[_OLDEST_KEPT]]
 
     def load(self, path: Path) -> None:
         """Read a Netscape file. MozillaCookieJar wants a title line, and drops session cookies."""
-        expired = False
         for number, line in enumerate(read_lines(path), 1):
             line = line.strip().removeprefix("#HttpOnly_")
             if not line or line.startswith("#"):
@@ -69,19 +134,18 @@ class Cookies:
             try:
                 parts = line.split("\t") if "\t" in line else line.split(maxsplit=6)
                 domain, subdomains, folder, secure, expiry, name, *value = parts
-                expires = int(float(expiry or 0)) or None
-            except (ValueError, OverflowError):
+                expires = float(expiry or 0) or math.inf
+            except ValueError:
                 cause = "expected the seven tab-separated fields of the Netscape format"
                 raise ConfigError(f"{path}, line {number}: {cause}") from None
-            host, wide = domain.lstrip(".").lower(), subdomains.upper() == "TRUE"
-            # http.cookiejar knows a host without a dot by this name.
-            domain = "." * wide + (host if "." in host else host + ".local")
             text = "".join(value).encode().decode("latin-1")
-            if expires and expires < time.time():
-                expired = True
-            else:
-                cookie = create_cookie(name, text, domain=domain, path=folder, expires=expires)
-                cookie.secure, cookie.domain_specified = secure.upper() == "TRUE", wide
-                self._jar(host).set_cookie(cookie)
-        if expired and not self._jars:
+            flags = subdomains.upper() == "TRUE", secure.upper() == "TRUE"
+            cookie = Cookie(name, text, domain.lstrip(".").lower(), folder, *flags, expires)
+            self._add(cookie, limited=False)
+        if self._jars and not any(self._jars.values()):
             raise ConfigError(f"all cookies in {path} have expired; export them again")
+
+
+def _is_full(jar: dict[Any, Cookie]) -> bool:
+    size = sum(len(each.name) + len(each.value) + 3 for each in jar.values())
+    return len(jar) > MAX_FOR_A_DOMAIN or size > _MAX_HEADER_SIZE

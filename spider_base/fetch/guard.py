@@ -11,6 +11,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Any
 
 from spider_base.errors import PageError
+from spider_base.fetch import open_files
 from spider_base.reasons import Reason
 from spider_base.values import Outcome
 
@@ -38,7 +39,8 @@ def kind_of(host: str) -> str | None:
 def look_up(host: str, port: int) -> list[Address]:
     try:
         return list(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
-    except (socket.gaierror, UnicodeError) as error:
+    except (OSError, UnicodeError) as error:
+        open_files.raise_if_short(error)
         again = getattr(error, "errno", None) == socket.EAI_AGAIN
         raise PageError(Reason.NO_NAME_SERVER if again else Reason.NO_SUCH_HOST) from None
 

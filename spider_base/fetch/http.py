@@ -4,6 +4,7 @@ A Session would quote the URL anew, read the environment each time, and carry se
 """
 
 import ssl
+import threading
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -13,21 +14,25 @@ import urllib3
 
 from spider_base.config.settings import Config
 from spider_base.errors import ConfigError, PageError
+from spider_base.fetch import open_files
 from spider_base.fetch.adapter import Adapter
 from spider_base.fetch.codings import decoded
 from spider_base.fetch.cookies import Cookies
-from spider_base.fetch.guard import Guard
 from spider_base.messages import CHUNK, Request, Response
 from spider_base.reasons import Reason
 from spider_base.text import describe
-from spider_base.urls import host_of
+
+_BURST = 0.1  # Seconds of max_rate that may be saved up.
+_CURES = "; name its authority's file in SSL_CERT_FILE, or the host in insecure_hosts"
 
 
 class HttpFetcher:
     def __init__(self, config: Config) -> None:
-        self._adapter = Adapter(Guard(map(host_of, config.seeds.urls)), config.crawl_timeout)
+        self._adapter = Adapter(config)
         self._timeout: Any = urllib3.Timeout(config.crawl_timeout)
         self.abort, self.aborted = self._adapter.abort, self._adapter.aborted
+        self._rate, self._paid_until, self._lock = config.max_rate, 0.0, threading.Lock()
+        self._piece = min(CHUNK, max(1024, config.max_rate // 10)) if config.max_rate else CHUNK
         self.cookies: Cookies | None = Cookies()
         if config.cookies_file:
             try:
@@ -48,6 +53,7 @@ class HttpFetcher:
         try:
             raw: Any = self._adapter.send(prepared, stream=True, timeout=self._timeout).raw
         except requests.ConnectionError as error:  # Its argument is the socket's own error.
+            open_files.raise_if_short(error.args[0])
             raise PageError(_reason(error.args[0])) from None
         if self.cookies and "set-cookie" in raw.headers:
             self.cookies.keep(url, raw.headers)
@@ -57,17 +63,27 @@ class HttpFetcher:
 
     def _body(self, raw: Any) -> Iterator[bytes]:
         try:
-            yield from raw.stream(CHUNK, decode_content=False)
+            for piece in raw.stream(self._piece, decode_content=False):
+                yield piece
+                if self._rate:
+                    self._pay(len(piece) / self._rate)
         except OSError as error:
             timed_out = isinstance(error, TimeoutError)
             raise PageError(Reason.TIMED_OUT if timed_out else Reason.CUT_OFF) from None
         if self.aborted.is_set():  # The end that it read may be of our own making.
             raise PageError(Reason.CUT_OFF)
 
+    def _pay(self, seconds: float) -> None:
+        """Wait until these bytes, and all that any thread read before, fit into max_rate."""
+        with self._lock:
+            now = time.monotonic()
+            until = self._paid_until = max(self._paid_until, now - _BURST) + seconds
+        self.aborted.wait(until - now)
+
 
 def _reason(error: BaseException) -> str:
     if isinstance(error, ssl.SSLCertVerificationError):
-        return Reason.BAD_CERTIFICATE + error.verify_message
+        return Reason.BAD_CERTIFICATE + error.verify_message.rstrip(".") + _CURES
     if isinstance(error, TimeoutError | BlockingIOError):
         return Reason.TIMED_OUT
     if isinstance(error, ConnectionError | ssl.SSLEOFError):

@@ -59,22 +59,23 @@ class _Reader(io.RawIOBase):
     """A socket that refuses to drip."""
 
     def __init__(self, sock: socket.socket, timeout: float) -> None:
-        self._timeout = timeout
-        self._sock, self._since, self._count = sock, time.monotonic(), 0
+        self._sock, self._timeout, self._waited, self._count = sock, timeout, 0.0, 0
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
+        began = time.monotonic()
         try:
             count = self._sock.recv_into(buffer)
         except BlockingIOError:
             raise TimeoutError from None
         self._count += count
-        if count and (spent := time.monotonic() - self._since) > 3 * self._timeout:
-            if self._count < spent * LEAST_RATE:
+        self._waited += time.monotonic() - began  # Our own pauses, as for max_rate, do not count.
+        if count and self._waited > 3 * self._timeout:
+            if self._count < self._waited * LEAST_RATE:
                 raise PageError(Reason.TOO_SLOW)
-            self._since, self._count = time.monotonic(), 0
+            self._waited, self._count = 0, 0
         return count
 
 
@@ -147,7 +148,7 @@ class Answer:
 
     def _exactly(self, length: int, size: int) -> Iterator[bytes]:
         while length:
-            if not (piece := self._file.read(min(length, size))):
+            if not (piece := self._file.read1(min(length, size))):
                 raise PageError(Reason.CUT_OFF)
             length -= len(piece)
             yield piece

@@ -28,7 +28,7 @@ class Folder:
 
     def open(self, *, shared: bool) -> None:
         """Clear what killed runs left. In a shared folder, others may still be using theirs."""
-        for left in self.path.glob(".partial-*"):
+        for left in self.path.glob(".partial-" + "[0-9a-f]" * 8):
             with suppress(OSError):
                 if not shared or left.stat().st_mtime < time.time() - _ABANDONED_AFTER:
                     shutil.rmtree(left)

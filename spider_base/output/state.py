@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, get_type_hints
 
 from spider_base.errors import CrawlError
 from spider_base.urls import host_of, origin_of
-from spider_base.values import BrokenLink, Result, Task
+from spider_base.values import BrokenLink, Outcome, Result, Task, Tier, zstd
 
 FORMAT = 1
 _APPLICATION = 0x6D737064
@@ -31,7 +31,15 @@ CREATE TEMP TABLE broken ({", ".join(BrokenLink._fields)}, PRIMARY KEY (url, sou
 """
 JOINED = "JOB_urls LEFT JOIN JOB_results USING (id)"
 
+_Value = TypeVar("_Value", Task, Result)
 Row = tuple[int, bool, Task]  # The URL's number, whether it is done, and its task.
+
+
+def _typed(value: _Value) -> _Value:
+    for each, (name, kind) in zip(value, get_type_hints(type(value)).items(), strict=True):
+        if not isinstance(each, kind) and not (isinstance(each, int) and isinstance(0.0, kind)):
+            raise TypeError(f"a wrong kind of {name}")
+    return value
 
 
 class CrawlState:
@@ -39,7 +47,7 @@ class CrawlState:
 
     def __init__(self, path: Path | None, job: str) -> None:
         self._path, self._job = path, job
-        self._lock = threading.RLock()
+        self._lock, self._is_verified = threading.RLock(), False
         with self._locked():
             self._db = sqlite3.connect(
                 path or "", timeout=0.2, isolation_level=None, check_same_thread=False
@@ -77,15 +85,48 @@ class CrawlState:
         try:
             with self._lock:
                 yield
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY and self._path:
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR)
+            if code == sqlite3.SQLITE_BUSY and self._path:
                 raise CrawlError(f"{self._path.parent} is in use by another crawl") from None
-            raise CrawlError(f"cannot use {self._path or 'the crawl state'}: {error}") from None
-        except sqlite3.DatabaseError as error:
-            raise CrawlError(
-                f"{self._path} is damaged ({error}). Move it away and run again: "
-                "the crawl then starts from the seeds, and keeps all saved pages."
-            ) from None
+            if isinstance(error, sqlite3.OperationalError) and code != sqlite3.SQLITE_ERROR:
+                raise CrawlError(f"cannot use {self._path or 'the crawl state'}: {error}") from None
+            raise self._damaged(error) from None
+
+    def _damaged(self, cause: object) -> CrawlError:
+        return CrawlError(
+            f"{self._path} is damaged ({str(cause)[:100]}). Move it away and run again: "
+            "the crawl then starts from the seeds, and keeps all saved pages."
+        )
+
+    def verify(self) -> None:
+        """Raise CrawlError if any row is not as we write it. It reads the whole file, so it is
+        called only when something unforeseen has gone wrong, and only once."""
+        with self._lock:
+            if self._is_verified or not self._path:
+                return
+            try:
+                self._read_everything()
+            except (ValueError, TypeError, LookupError, zstd.ZstdError) as error:
+                raise self._damaged(error) from None
+            self._is_verified = True
+
+    def _read_everything(self) -> None:
+        if (found := self.all("PRAGMA integrity_check(1)")) != [("ok",)]:
+            raise ValueError(found[0][0])
+        for (value,) in self.each("SELECT value FROM notes"):
+            json.loads(value)
+        for host, done, outcome, *task in self.each(
+            f"SELECT host, done, outcome, {TASK} FROM {JOINED}"
+        ):
+            if host != host_of(_typed(Task(*task)).url):
+                raise ValueError("a URL under the wrong host")
+            if done and task[1] != Tier.SKIPPED:
+                Outcome(outcome)
+        for table in ("results", "saved"):
+            for outcome, *rest in self.each(f"SELECT {RESULT} FROM JOB_{table}"):
+                result = _typed(Result(Task(""), Outcome(outcome), *rest))
+                result.links, result.notes  # noqa: B018 (They are unpacked.)
 
     def all(self, sql: str, *values: Any) -> list[Any]:
         with self._locked():

@@ -12,11 +12,13 @@ from functools import lru_cache
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from spider_base import VERSION
 from spider_base.markup.formats import Format, identify
+from spider_base.markup.scan import scan
 from spider_base.plugin import MAX_HOPS, Crawl, Options, Result, Summary
+from spider_base.urls import resolve
 from spider_plugins.offline import forks
 
 _MOST_IN_MEMORY = 50_000
@@ -128,6 +130,14 @@ class _Copy:
             content = content if copy == body else copy
         self._spider.output.write(f"offline/{job.name}", content)
 
+    def _listed(self) -> Iterator[tuple[str, str]]:
+        """The other sites that earlier crawls have put in this folder's index."""
+        path, ours = self._root / "offline/index.html", self._spider.in_scope
+        links = scan(path.read_bytes(), None).hyperlinks() if path.exists() else {}
+        for href, url in links.items():
+            if resolve(url) and not ours(url) and (path.parent / unquote(href)).exists():
+                yield url, unquote(href)
+
     def _write_index(self) -> None:
         """One seed opens at once, and several are listed."""
         seeds = islice(self._spider.config.seeds.urls, 1000)
@@ -137,6 +147,7 @@ class _Copy:
             entries = {each.url: name for each in first if (name := self._name_of(each.url))}
         if not entries:
             return
+        entries |= {url: name for url, name in self._listed() if url not in entries}
         lines = ['<!doctype html><meta charset="utf-8"><title>Offline copy</title>']
         if len(entries) == 1:
             lines += [f'<meta http-equiv="refresh" content="0; url={quote(*entries.values())}">']

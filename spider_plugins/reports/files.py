@@ -1,10 +1,14 @@
 """The files that tell how a crawl went. Lines are in order of URL, so runs can be compared."""
 
 import logging
-from contextlib import ExitStack
+import os
+import re
+from contextlib import ExitStack, suppress
 from logging.handlers import RotatingFileHandler
+from pathlib import Path
 
 from spider_base.plugin import (
+    Config,
     Crawl,
     Options,
     Outcome,
@@ -14,13 +18,41 @@ from spider_base.plugin import (
 from spider_base.text import csv_cell, json_line, spreadsheet_cell
 from spider_plugins.reports.page import ReportPage
 
+_WRITTEN = (
+    "report.html",
+    "pages.jsonl",
+    "items.jsonl",
+    "crawled_links.log",
+    "error_links.log",
+    "broken_links.csv",
+    "offline/index.html",
+)
+_OUR_LOG_LINE = re.compile(rb" INFO \w+: (start|resume|refresh|join|finished)\b")
+
 
 class _Log(RotatingFileHandler):
     def handleError(self, record: logging.LogRecord) -> None:  # noqa: N802
         """A full disk is reported once, by what could not be saved."""
 
 
+def _refuse_a_strangers_folder(config: Config) -> None:
+    """Reports replace files of these names, which is right only where a crawl has written them."""
+    folder = config.output_directory or Path()
+    with suppress(OSError), open(folder / "spider.log", "rb") as log:
+        if _OUR_LOG_LINE.search(log.read(2**20)):
+            return
+    with suppress(OSError):
+        if b"Made by mini_spider" in (folder / "report.html").read_bytes():
+            return
+    taken = [name for name in _WRITTEN if os.path.exists(folder / name)]
+    if taken and not os.path.exists(folder / "crawl.sqlite"):
+        cause = f"{folder} holds {taken[0]}, which no crawl has written; move it or choose another"
+        raise config.error("output_directory", cause)
+
+
 def setup(spider: Crawl, options: Options) -> None:
+    _refuse_a_strangers_folder(spider.config)
+
     @spider.on_start
     def open_log(_: Crawl) -> None:
         with spider.output.writing():

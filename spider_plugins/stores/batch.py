@@ -3,7 +3,8 @@
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -17,7 +18,27 @@ from spider_base.urls import without_password
 
 PATIENCE = 15  # Seconds that a server may be away before the crawl stops.
 _BATCH_BYTES = 4 * 1024 * 1024
+_LEAST_RATE = 1024 * 1024  # Bytes a second, by which a large batch gets more time.
 Row = dict[str, Any]
+
+
+def _within(seconds: float, call: Callable[..., None], *arguments: Any) -> None:
+    """Not every driver has a timeout for a server that is connected, but has gone silent."""
+    errors: list[Exception] = []
+
+    def run() -> None:
+        try:
+            call(*arguments)
+        except Exception as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    thread.join(seconds)
+    if thread.is_alive():
+        raise TimeoutError("it does not answer")
+    if errors:
+        raise errors[0]
 
 
 class BatchStore(ABC):
@@ -39,10 +60,17 @@ class BatchStore(ABC):
     def write(self, rows: list[Row]) -> None:
         """Insert or replace the rows. It may be called again with the same ones."""
 
+    @abstractmethod
+    def disconnect(self) -> None: ...
+
+    def close(self) -> None:
+        with suppress(TimeoutError):
+            _within(1, self.disconnect)
+
     def open(self) -> None:
         try:
-            self.connect()
-        except self.errors as error:
+            _within(PATIENCE, self.connect)
+        except Exception as error:
             raise self._down(error) from None
 
     def save(self, page: Page) -> None:
@@ -74,10 +102,13 @@ class BatchStore(ABC):
                 raise self._failure
             with self._adding:
                 rows, self._rows, self._bytes = list(self._rows.values()), {}, 0
+            size = sum(len(row["body"]) for row in rows)
             give_up = time.monotonic() + PATIENCE
             while rows:
                 try:
-                    self.write(rows)
+                    _within(
+                        max(give_up - time.monotonic(), 1) + size / _LEAST_RATE, self.write, rows
+                    )
                     return
                 except Exception as error:
                     if not isinstance(error, self.errors) or time.monotonic() > give_up:

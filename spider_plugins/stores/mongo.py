@@ -53,5 +53,5 @@ class MongoStore(BatchStore):
         for old in replaced:  # Only now, so that a page is never without its body.
             files.delete(old)
 
-    def close(self) -> None:
+    def disconnect(self) -> None:
         self._client.close()

@@ -101,5 +101,5 @@ class SqlStore(BatchStore):
                     longer = PAGES.update().values(body=sa.func.concat(PAGES.c.body, more))
                     connection.execute(longer.where(PAGES.c.id == row["id"]))
 
-    def close(self) -> None:
+    def disconnect(self) -> None:
         self._engine.dispose()

@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import random
+import signal
 import sys
 import threading
 from contextlib import ExitStack
@@ -162,6 +163,18 @@ def test_a_database_that_goes_down_loses_nothing(site, crawl, store, monkeypatch
         store.server.start()
     crawl(s.url, **options)
     assert len(store.bodies(s)) == 200
+
+
+@pytest.mark.parametrize("store", ["mariadb"], indirect=True)
+def test_a_database_that_goes_silent_ends_the_run(site, crawl, store, monkeypatch):
+    s, process = site(tree(100)), store.server.process
+    s.routes["/9"] = lambda _: process.send_signal(signal.SIGSTOP) or "x"
+    monkeypatch.setattr(batch, "PATIENCE", 1)
+    try:
+        with pytest.raises(CrawlError, match="it does not answer"):
+            crawl(s.url, stores=store.url)
+    finally:
+        process.send_signal(signal.SIGCONT)
 
 
 @pytest.mark.parametrize("store", ["mariadb"], indirect=True)

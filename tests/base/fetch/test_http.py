@@ -6,17 +6,20 @@ import select
 import socket
 import ssl
 import zlib
+from contextlib import ExitStack
 from pathlib import Path
 
 import brotli
 import pytest
 import trustme
+from urllib3 import HTTPHeaderDict
 
 from config_load import load_config
 from loopback import answer, links, moved, raw, sequence, stall
 from mini_spider import PageError
 from spider_base.fetch import adapter
 from spider_base.fetch.client import Client
+from spider_base.fetch.cookies import Cookies
 from spider_base.values import Task, zstd
 
 OK = b"HTTP/1.1 200 OK\r\n"
@@ -177,6 +180,28 @@ def test_certificates_and_their_names_are_verified(site, tls, monkeypatch):
         get(right.url)
 
 
+def test_only_a_named_host_may_have_a_bad_certificate(site, tls, crawl, output, monkeypatch):
+    monkeypatch.delenv("REQUESTS_CA_BUNDLE")
+    named, other = site({"/": "named"}, tls), site({"/": "other"}, tls)
+    crawl(named.url, other.url, insecure_hosts=f"HTTPS://{named.host}:1/")
+    assert output.bodies() == [b"named"]
+    assert "SSL_CERT_FILE, or the host in insecure_hosts" in output.records[other.url]["reason"]
+    monkeypatch.setenv("SSL_CERT_FILE", str(Path("ca.pem").absolute()))
+    assert get(named.url) == b"named"
+
+
+def test_an_address_that_never_answers_costs_a_moment(site, monkeypatch):
+    s = site({"/": "x"}, host="127.0.0.2")
+    with socket.create_server(("127.0.0.1", s.port), backlog=0) as full, ExitStack() as stack:
+        for _ in range(3):  # Once its backlog is full, it drops whatever else comes.
+            filler = stack.enter_context(socket.socket())
+            filler.setblocking(False)
+            filler.connect_ex(full.getsockname())
+        found = [(socket.AF_INET, 1, 6, "", (f"127.0.0.{n}", s.port)) for n in (1, 1, 3, 2)]
+        monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: found)
+        assert get(f"http://a.test:{s.port}/", timeout=1000) == b"x"
+
+
 def test_a_proxy_may_itself_speak_tls(site, tls, monkeypatch):
     monkeypatch.setenv("http_proxy", site({"http://a.test/": "forwarded"}, tls).origin)
     assert get("http://a.test/") == b"forwarded"
@@ -211,6 +236,12 @@ def test_proxies_come_from_the_environment(site, tls, monkeypatch):
         ("; Domain=.co.uk", "http://other.co.uk/", False),
         ("; Secure", "http://shop.co.uk/", False),
         ("; Max-Age=0", "http://shop.co.uk/", False),
+        ("; Expires=Thu, 01-Jan-1970 00:00:01 GMT", "http://shop.co.uk/", False),
+        ("; Expires=Mon, 01 Jan 0001 00:00:00 GMT", "http://shop.co.uk/", False),
+        ("; expires=Fri, 01 Jan 2100 00:00:00 GMT", "http://shop.co.uk/", True),
+        ('; Version=1;Domain=;Max-Age=9.0;Path="/"', "http://shop.co.uk/", True),
+        ("; Path=/a", "http://shop.co.uk/a/b", True),
+        ("; Path=/a", "http://shop.co.uk/ab", False),
     ],
 )
 def test_cookies_go_where_a_browser_would_send_them(site, monkeypatch, attributes, url, sent):
@@ -220,6 +251,16 @@ def test_cookies_go_where_a_browser_would_send_them(site, monkeypatch, attribute
     get("http://shop.co.uk/", client)
     get(url, client)
     assert proxy.visits[1].headers["Cookie"] == ("a=\xe4\xb8" if sent else None)
+
+
+@pytest.mark.parametrize("size", [1, 100])
+def test_the_jar_keeps_to_a_browsers_limits_and_keeps_the_session(size):
+    jar, url = Cookies(), "http://a.test/"
+    for line in ["session=1", "huge=" + "x" * 5000, *(f"c{n}={'x' * size}" for n in range(900))]:
+        jar.keep(url, HTTPHeaderDict({"Set-Cookie": line}))
+    names = [pair.partition("=")[0] for pair in jar.header(url).split("; ")]
+    assert (names[:2], names[-1]) == (["session", "c0"], "c899")
+    assert len(names) <= 180 and len(jar.header(url)) < 8000
 
 
 @pytest.mark.parametrize(

@@ -171,3 +171,17 @@ def test_redis_over_tls(site, crawl, tmp_path):
         with pytest.raises(CrawlError, match="certificate"):
             crawl(seed, url_table=url)
         assert crawl(seed, url_table=f"{url}?ssl_ca_certs={tmp_path / 'ca.pem'}").saved == 3
+
+
+@pytest.mark.parametrize("name", ["tasks", "results", "q:127.0.0.1", "due", "hosts", "crawl"])
+def test_an_evicted_key_loses_nothing_in_silence(site, spider, name):
+    s = site({"/": links(*range(60)), "*": answer("x", wait=0.01)})
+    with servers.Redis() as server, redis.Redis.from_url(server.url) as client:
+        crawler = spider(s.url, url_table=server.url)
+        crawler.on_result(
+            lambda r: r.url.endswith("/9") and client.delete(*client.keys(f"*:{name}"))
+        )
+        try:
+            assert crawler.run().saved == 61
+        except CrawlError as error:
+            assert "noeviction" in str(error)

@@ -1,4 +1,8 @@
+import os
+import random
+import re
 import sqlite3
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
@@ -61,3 +65,24 @@ def test_a_state_of_format_1_resumes(tmp_path, crawl, output):
     assert output.broken == [
         ("http://site.localhost/teas/white.html", "http://site.localhost/teas/green.html")
     ]
+
+
+@pytest.mark.parametrize("finished", [True, False])
+def test_a_flipped_bit_is_harmless_or_named_as_damage(crawl, output, finished):
+    seed, dice = Path(__file__).parents[3] / "examples/site", random.Random(7)
+    options = {"sections": {"extract": {"title": "h1"}}}
+    crawl(seed, max_pages=None if finished else 2, **options)
+    path = output.path / "crawl.sqlite"
+    sound, outcomes = path.read_bytes(), Counter()
+    places = [place for place, byte in enumerate(sound) if byte]
+    for place in dice.sample(places, int(os.environ.get("FLIPS", 60))):
+        path.write_bytes(
+            sound[:place] + bytes([sound[place] ^ 1 << dice.randrange(8)]) + sound[place + 1 :]
+        )
+        try:
+            outcomes[tuple(crawl(seed, **options).errors)] += 1
+        except CrawlError as error:
+            outcomes[
+                "named" if re.search("Move it away|--fresh|Upgrade", str(error)) else error
+            ] += 1
+    assert outcomes.keys() == {(), "named"}
