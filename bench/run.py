@@ -112,6 +112,22 @@ def paced(bench: Bench) -> None:
 
 
 @row
+def limited(bench: Bench) -> None:
+    """300 pages behind nginx's limit_req at 5 a second, with the default pace and threads."""
+    for status in (503, 429):
+        (log := WORK / f"{status}.log").write_text("")
+        options = "--crawl-interval", "0.1", "--max-pages", "300"
+        bench.compare(
+            {f"refusing with {status}": ours(bench.urls[f"limit{status}"], *options, threads=8)},
+            runs=1,
+        )
+        statuses = [line.split('"')[2].split()[0] for line in log.read_text().splitlines()]
+        refused = statuses.count(str(status))
+        least = (len(statuses) - refused - 1) / 5
+        print(f"  {refused} of {len(statuses)} requests refused; {least:.1f} s at the least")
+
+
+@row
 def hosts(bench: Bench) -> None:
     """111,111 pages on one host, and 100,000 on 10,000 hosts, with at most 1,024 open files."""
     with_seeds(bench, "hosts10", 10_000)

@@ -82,6 +82,9 @@ def nginx() -> Iterator[dict[str, str]]:
     servers["slow"] = f"""{servers["postgresql"]}
         location / {{ echo_sleep 0.05; echo_exec @file; }} location @file {{ }}"""
     servers |= {f"tree{digits}": _generated(digits, 10) for digits in (4, 5, 6)}
+    for status in (503, 429):
+        limit = f"limit_req zone=z{status}; limit_req_status {status}; access_log {status}.log;"
+        servers[f"limit{status}"] = servers["postgresql"] + limit
     servers |= {"hosts20": _generated(1, 19), "hosts10": _generated(1, 9)}
     ports = {name: free_port() for name in servers}
     blocks = []
@@ -96,6 +99,8 @@ def nginx() -> Iterator[dict[str, str]]:
         http {{
             include /etc/nginx/mime.types; default_type text/html; sendfile on; access_log off;
             keepalive_requests 1000000; log_not_found off; root /nonexistent;
+            limit_req_zone $binary_remote_addr zone=z503:1m rate=5r/s;
+            limit_req_zone $binary_remote_addr zone=z429:1m rate=5r/s;
             {" ".join(blocks)}
         }}""")
     with running(["nginx", "-p", WORK, "-c", "nginx.conf", "-e", "nginx.log"], ports["jdk"]):

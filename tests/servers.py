@@ -132,16 +132,23 @@ class Varnish(Cache):
 
 
 class NginxCache(Cache):
+    zone = "proxy_cache_path cache keys_zone=pages:1m;"
+    rules = "proxy_cache pages; add_header X-Cache-Status $upstream_cache_status;"
+
     def prepare(self):
         kinds = "client_body", "proxy", "fastcgi", "uwsgi", "scgi"
         (self.folder / "nginx.conf").write_text(f"""
             daemon off; master_process off; pid pid; events {{}}
             http {{
                 access_log off; {" ".join(f"{kind}_temp_path {kind};" for kind in kinds)}
-                proxy_cache_path cache keys_zone=pages:1m;
+                {self.zone}
                 server {{ listen 127.0.0.1:{self.port}; location / {{
-                    proxy_pass {self.origin.origin}; proxy_cache pages;
-                    add_header X-Cache-Status $upstream_cache_status;
+                    proxy_pass {self.origin.origin}; {self.rules}
                 }} }}
             }}""")
         return [program("nginx"), "-p", self.folder, "-c", "nginx.conf", "-e", "stderr"]
+
+
+class NginxLimit(NginxCache):
+    zone = "limit_req_zone $binary_remote_addr zone=all:1m rate=5r/s;"
+    rules = "limit_req zone=all;"

@@ -1,15 +1,20 @@
 """A crawl is complete, or it says that it is not and keeps its work."""
 
 import json
+import os
+import random
+import shutil
 import socket
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
-from loopback import answer, links, raw, stall, tagged, tree
+import servers
+from loopback import answer, links, raw, stall, tagged, tree, wait_for
 from mini_spider import CrawlError
-from spider_base.frontier import hosts
+from spider_base.frontier import health, hosts
 
 FAULTS = [raw(), answer(status=503), answer(status=429), answer(status=403)]
 CHALLENGE = answer("prove it", 202, X_Amzn_Waf_Action="challenge")
@@ -192,3 +197,63 @@ def test_a_quiet_check_tells_what_the_default_depth_hid(site, command):
     s = site({"/": links("/1")} | {f"/{n}": links(f"/{n + 1}") for n in range(1, 110)})
     assert f"{s.url}102  beyond max_depth" in command(s.url, "--job", "check", "--quiet")[1]
     assert command(s.url, "--job", "check", "--quiet", "--max-depth", 3) == (0, "")
+
+
+class Weather:
+    """A site's spells of trouble, which begin by the dice and end by the clock."""
+
+    def __init__(self, routes, seed):
+        self.routes, self.dice, self.lock = routes, random.Random(seed), threading.Lock()
+        self.fault, self.until, self.is_calm, self.last_let_in = None, 0, True, 0
+        self.cut, self.spells = set(), 0
+
+    def __call__(self, visit):
+        page = self.routes.get(visit.target, answer(status=404))
+        with self.lock:
+            if self.is_calm:
+                return page
+            if visit.time > self.until and self.dice.random() < 0.005:
+                self.fault = self.dice.choice([*FAULTS, CHALLENGE, "limiter", "limiter"])
+                self.until, self.spells = visit.time + self.dice.uniform(0.2, 0.9), self.spells + 1
+            if visit.time < self.until:
+                if self.fault != "limiter":
+                    return self.fault
+                if visit.time < self.last_let_in + 0.02:
+                    return answer(status=429)
+                self.last_let_in = visit.time
+            if visit.target not in self.cut and self.dice.random() < 0.03:
+                self.cut.add(visit.target)
+                return raw(b"HTTP/1.1 200 OK\r\nContent-Length: 999\r\n\r\n<h1>pa")
+        return page
+
+
+def test_outages_limiters_cut_bodies_and_kills_change_nothing(site, launch, output):
+    def outcome():
+        records = [record | {"elapsed": 0} for record in output.records.values()]
+        lists = [output.lines(n) for n in ("error_links.log", "crawled_links.log", "items.jsonl")]
+        return records, lists, output.files(), output.files("offline")
+
+    routes = tree(2000) | {"/1500": answer(status=500), "/1600": answer(status=403)}
+    weather = Weather(routes, int(os.environ.get("WEATHER", 13)))
+    s, dice = site({"*": weather, "/robots.txt": weather}), random.Random(5)
+    Path("spider.conf").write_text("[spider]\nmax_wait = 0.6\n[extract]\ntitle = h1")
+    assert launch("-c", "spider.conf", s.url).wait() == 0
+    undisturbed, statuses, weather.is_calm = outcome(), [], False
+    shutil.rmtree(output.path)
+    while 0 not in statuses:
+        process, goal = launch("-c", "spider.conf", s.url), len(s.visits) + dice.randrange(50, 600)
+        wait_for(lambda: len(s.visits) >= goal or process.poll() is not None, 100)  # noqa: B023
+        if len(s.asked) < 3800:
+            process.kill()
+        statuses.append(process.wait())
+    assert (set(statuses) <= {0, 3, -9}, -9 in statuses, weather.spells > 4) == (True, True, True)
+    assert outcome() == undisturbed
+
+
+def test_behind_nginx_with_a_rate_limit_all_is_saved_with_few_refusals(site, spider, monkeypatch):
+    monkeypatch.setattr(health, "FIRST_BACK_OFF", 0.5)
+    with servers.NginxLimit(site(tree(60))) as server:
+        crawler, statuses = spider(server.url, crawl_interval=0.1, thread_count=8), []
+        crawler.on_response(lambda page: statuses.append(page.status))
+        assert crawler.run().outcomes == {"ok": 60}
+    assert 0 < statuses.count(503) < 15

@@ -25,9 +25,9 @@ WITNESS = ""  # Stands for the witness's URL among the requests in flight.
 _FEWEST_IN_A_ROW, _MOST_IN_A_ROW = 2, 16  # Failures before the witness is asked.
 _STRIKES = 2  # How often a URL is refused beside a good witness, before the refusal is its own.
 _MOST_DOUBTED = 1000
-# After a refusal the interval grows by a third, and shrinks by 1% with each good answer. So under
-# a rate limit, about one request in fourteen is refused. After a long good run it shrinks faster.
-_SLOWER, _FASTER, _MUCH_FASTER, _LONG_RUN = 1.3, 0.99, 0.9, 50
+# After a refusal the interval grows by a third, and shrinks a little with each good answer. So
+# a rate limit refuses about one request in fifteen. After a long good run it shrinks faster.
+_SLOWER, _FASTER, _MUCH_FASTER, _LONG_RUN = 1.3, 0.992, 0.9, 50
 _LEAST_INTERVAL, _FIRST_INTERVAL, _MOST_INTERVAL = 0.001, 0.05, 30
 
 
