@@ -10,12 +10,12 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterable
-from itertools import islice
+from itertools import chain, islice
 
 from spider_base.config.settings import Config, Policy
 from spider_base.fetch import open_files
 from spider_base.fetch.walls import Notices
-from spider_base.frontier.health import Rules, Ruling, State, back_off
+from spider_base.frontier.health import Rules, State
 from spider_base.frontier.hosts import Hosts
 from spider_base.frontier.load import TICK, Load
 from spider_base.frontier.local import LocalFrontier
@@ -23,10 +23,11 @@ from spider_base.frontier.offers import Offers
 from spider_base.frontier.robots import Robots, RobotsTxt
 from spider_base.frontier.rows import Frontier, Limits, Opening, Settlement
 from spider_base.frontier.scope import Scope
+from spider_base.frontier.settling import Settler
 from spider_base.output.results import Results
 from spider_base.output.state import CrawlState
 from spider_base.reasons import Reason
-from spider_base.urls import host_of
+from spider_base.urls import host_of, origin_of
 from spider_base.values import (
     FIRST,
     Assignment,
@@ -60,7 +61,7 @@ class UrlTable:
         start: Callable[[Assignment], None],
         report: Callable[[Result], object],
     ) -> None:
-        self._config, self._policy, self._scope = config, policy, scope
+        self._config, self._scope = config, scope
         self._state, self._results, self._start, self._report = state, results, start, report
         self._lock = threading.Lock()
         self._limits = limits = Limits(
@@ -81,12 +82,13 @@ class UrlTable:
         self._offers = Offers(config, scope, self._frontier)
         self._robots = Robots(obey=config.obey_robots, read=config.sitemaps)
         rules = Rules(config.retries, config.max_wait, config.crawl_timeout, config.crawl_interval)
-        self._hosts = Hosts(rules, self._frontier.wake, config.seeds.urls)
+        self._hosts = Hosts(rules, self._frontier.wake, self._seeds, results.earlier)
+        parts = self._frontier, self._offers, self._robots, self._hosts, results
+        self._settler = Settler(config, policy, *parts)
         self.notices = Notices()
         self._load = Load(min(config.thread_count, open_files.most_threads()))
         self._running: dict[int, Assignment] = {}  # By id.
         self._due: list[Assignment] = []  # Not started yet.
-        self._finished: list[Result] = []  # Not reported yet.
         self._moves_reviewed = 0
         self._paused = self.is_sealed = False
         self._waits: tuple[Wait, ...] = ()
@@ -98,8 +100,9 @@ class UrlTable:
     def open(self, digest: str, *, resume: bool) -> Opening:
         run_time = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
         opening = self._frontier.open(digest, run_time, self._config.seeds.urls, resume=resume)
-        self._hosts.was_away = set(opening.away)
-        self._hosts.has_worked = opening.mode is not Mode.START
+        self._hosts.recall(opening.away, has_worked=opening.mode is not Mode.START)
+        if opening.mode is Mode.RESUME:
+            self.notices.known.update(self._state.note("notices") or ())
         if opening.needs_seeds:
             self.add(self._config.seeds.urls, Role.PAGE | Role.SEED)
             self._frontier.seeded()
@@ -145,7 +148,8 @@ class UrlTable:
 
     def missing(self) -> tuple[Wait, ...]:
         """The hosts whose trouble has left work undone. The next run is told of them."""
-        self._frontier.note_away(sorted(self._hosts.away))
+        self._frontier.note_away(self._hosts.to_remember())
+        self._state.set_notes({"notices": list(self.notices.known)})
         return self._hosts.waits(time.monotonic())
 
     def pause(self) -> None:
@@ -205,7 +209,7 @@ class UrlTable:
             ruling = self._hosts.observe(attempt, time.monotonic(), is_witness=work.is_witness)
             if not work.is_witness:
                 self._free_host(work.task, attempt)
-            self._apply(ruling)
+            self._settler.apply(ruling)
             self._start_due()
             if not self._running or time.monotonic() + self._due_in() < self._wake_time:
                 self._wake.set()
@@ -228,7 +232,8 @@ class UrlTable:
     # Under the lock.
 
     def _take_rest(self) -> tuple[list[Assignment], list[Result], bool]:
-        due, self._due, finished, self._finished = self._due, [], self._finished, []
+        due, self._due = self._due, []
+        finished, self._settler.finished = self._settler.finished, []
         return due, finished, self._frontier.wants_commit()
 
     def _mind_notices(self, attempt: Attempt) -> Attempt:
@@ -244,65 +249,12 @@ class UrlTable:
         interval, health = self._interval(task), self._hosts.of(task)
         pause = interval and attempt.sent + interval - time.monotonic()
         if health.is_patient and health.state is State.TROUBLE:  # Other workers must wait too.
-            pause = max(pause, attempt.retry_after)
+            pause = max(pause, min(attempt.retry_after, health.next_start - time.monotonic()))
         self._frontier.free_host(task, max(pause, 0), interval)
 
     def _interval(self, task: Task) -> float:
         given = self._limits.interval_of(host_of(task.url))
         return max(given, self._robots.file(task.url).delay, self._hosts.of(task).interval)
-
-    def _apply(self, ruling: Ruling) -> None:
-        for attempt in ruling.stand:
-            self._settle(attempt)
-        for attempt in ruling.void:
-            # The next probe is another task if there is one, as this one may be broken for good.
-            # But a refused one is asked again, to see whether the refusal is its own.
-            task = attempt.result.task
-            health = self._hosts.of(task)
-            rotates = health.state is State.TROUBLE and not (
-                attempt.sign is Sign.REFUSAL and health.witness
-            )
-            delay = min(health.next_start - time.monotonic(), 2) * 1.1 if rotates else 0
-            self._send_back(attempt, task._replace(attempt=0), max(delay, 0))
-
-    def _settle(self, attempt: Attempt) -> None:
-        result, task = attempt.result, attempt.result.task
-        repeats = attempt.again and task.repeats < self._policy.max_repeats
-        if (attempt.for_robots and not result.reason) or attempt.is_postponed:
-            self._send_back(attempt, task)
-        elif attempt.retryable and task.attempt < self._config.retries:
-            self._send_back(
-                attempt, task._replace(attempt=task.attempt + 1), back_off(task.attempt + 1)
-            )
-        elif attempt.for_robots:
-            self._robots.give_up(result)
-            self._refuse(result)
-        elif repeats and attempt.discard:
-            self._send_back(attempt, task._replace(repeats=task.repeats + 1))
-        else:
-            again = None
-            if repeats:
-                again = task._replace(
-                    attempt=0, round=task.round + 1, repeats=task.repeats + 1, priority=FIRST
-                )
-            offers = self._offers.of_links(task, attempt.links, attempt.set_cookie)
-            self._frontier.settle(Settlement(task, result, again), offers)
-            self._finished += [] if again else [result]
-
-    def _send_back(self, attempt: Attempt, back: Task, delay: float = 0) -> None:
-        """A task that has begun goes first, and has had its share of max_pages."""
-        refund = attempt.for_robots and back.priority > FIRST
-        back = back if attempt.for_robots else back._replace(priority=FIRST)
-        self._frontier.settle(Settlement(attempt.result.task, None, back, delay, refund), [])
-
-    def _refuse(self, result: Result) -> None:
-        """End a task without a request. What was saved of it before still leads on."""
-        task, offers = result.task, []
-        if result.cause is not Reason.DISALLOWED and (earlier := self._results.earlier(task.url)):
-            result = result._replace(path=earlier.path, packed_links=earlier.packed_links)
-            offers = self._offers.of_links(task, earlier.links)
-        self._frontier.settle(Settlement(task, result, refund=task.priority > FIRST), offers)
-        self._finished.append(result)
 
     def _has_room(self) -> bool:
         return not self._paused and len(self._running) < self._load.limit
@@ -316,7 +268,7 @@ class UrlTable:
         """Hand a due task to each idle thread."""
         hosts = self._hosts
         hosts.tick(time.monotonic())
-        while self._has_room() and len(self._finished) < _MOST_REFUSALS_AT_ONCE:
+        while self._has_room() and len(self._settler.finished) < _MOST_REFUSALS_AT_ONCE:
             if hosts.witnesses:
                 self._run(Assignment(hosts.witnesses.popitem()[1], is_witness=True))
             elif work := self._frontier.claim(hosts.held):
@@ -327,7 +279,7 @@ class UrlTable:
 
     def _begin(self, work: Assignment) -> None:
         task, refusal = work.task, None
-        if down := self._hosts.down.get(host_of(task.url)):
+        if down := self._hosts.down and self._hosts.down.get(origin_of(task.url)):
             refusal = Result(task, down.outcome, down.reason, down.status)
         elif robots_url := self._robots.next_url(task.url):
             work = work._replace(robots_url=robots_url)
@@ -338,7 +290,7 @@ class UrlTable:
             refusal = self._robots.refusal(task)
         if refusal:
             self._frontier.free_host(task, None)
-            self._refuse(refusal)
+            self._settler.refuse(refusal)
         else:
             self._run(work)
 
@@ -357,9 +309,9 @@ class UrlTable:
 
     def _wind_up(self) -> None:
         for ruling in self._hosts.wind_up(time.monotonic()):
-            self._apply(ruling)
+            self._settler.apply(ruling)
         for key, work in list(self._running.items()):  # A probe that stalls is not waited for.
-            if self._hosts.of(work.task).state is State.GIVEN_UP:
+            if not self._hosts.is_waiting_for(work.task, is_witness=work.is_witness):
                 del self._running[key]
                 if not work.is_witness:
                     self._frontier.free_host(work.task, None)
@@ -374,6 +326,11 @@ class UrlTable:
             return True
         is_stuck = frontier.due_in() == math.inf or (bool(hosts.away) and frontier.is_idle())
         return is_stuck and not hosts.unsettled
+
+    def _seeds(self) -> Iterable[str]:
+        """With the places that they have moved to, and without what robots.txt forbids."""
+        urls = chain((target for target, _ in self._frontier.seed_moves), self._config.seeds.urls)
+        return (url for url in urls if not self._robots.refusal(Task(url)))
 
     def _offer_improved(self) -> bool:
         """Offer the links of finished pages that were found by a better way. True if any was."""

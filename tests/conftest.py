@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import redis
 from hypothesis import HealthCheck, settings
 
 import servers
@@ -124,9 +125,17 @@ def command(launch):
 
 
 @pytest.fixture(scope="session")
-def redis_server():
+def _redis():
     with servers.Redis() as server:
         yield server
+
+
+@pytest.fixture
+def redis_server(_redis):
+    """Empty, as an earlier test's site may have had the same port."""
+    with redis.Redis.from_url(_redis.url) as client:
+        client.flushall()
+    return _redis
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import servers
-from loopback import answer, links, raw, stall, tagged, tree, wait_for
+from loopback import answer, links, moved, raw, stall, tagged, tree, wait_for
 from mini_spider import CrawlError
 from spider_base.frontier import health, hosts
 
@@ -97,12 +97,58 @@ def test_a_site_that_is_still_away_beside_one_that_answers_is_broken(site, crawl
     assert {url.split("/")[2] for url, _ in output.broken} == {f"{dead.host}:{dead.port}"}
 
 
-def test_one_url_that_asks_for_an_hour_does_not_end_every_run(site, crawl, output):
-    s = site({"/": links("/a", "/b"), "/a": answer(status=503, Retry_After=3600), "/b": "b"})
+@pytest.mark.parametrize("job", ["snapshot", "check"])
+@pytest.mark.parametrize("seconds", [None, 3600])
+def test_one_url_that_is_always_refused_ends_one_run_only(site, crawl, job, seconds):
+    s = site({"/": links("/a", "/b"), "/a": answer(status=429, Retry_After=seconds), "/b": "b"})
+    with pytest.raises(CrawlError, match="429 Too Many Requests"):
+        crawl(s.url, thread_count=1, job=job, max_wait=1)
+    assert ("/b" in s.asked) == (not seconds)
+    for _ in range(3):
+        assert crawl(s.url, job=job, max_wait=1).outcomes == {"ok": 2, "unverified": 1}
+
+
+def test_a_long_retry_after_that_comes_late_ends_the_wait(site, crawl, table):
+    late = answer(status=429, Retry_After=3600, wait=0.2)
+    s = site({"/": links("/a", "/b"), "/a": answer(status=429), "/b": late})
     with pytest.raises(CrawlError, match="asks for 3,600 s"):
-        crawl(s.url, thread_count=1)
-    assert s.asked == ["/", "/a"]
-    assert crawl(s.url, thread_count=1).outcomes == {"ok": 2, "unverified": 1}
+        crawl(s.url, url_table=table)
+
+
+def test_a_refresh_keeps_the_work_of_a_site_that_is_away_from_its_start(site, crawl, output):
+    away, well = ailing(site, tree(9), raw(), after=10), site({"/": "here"})
+    crawl(away.url, well.url)
+    with pytest.raises(CrawlError, match="still waiting"):
+        crawl(away.url, well.url)
+    assert output.broken == []
+    for _ in range(2):  # From then on, it keeps no run from finishing.
+        assert crawl(away.url, well.url).outcomes == {"ok": 1, "broken": 9}
+
+
+def test_the_only_site_is_not_dropped_because_its_old_address_answers(site, crawl):
+    new = ailing(site, tree(40), raw())
+    seed = site({"/": moved(new.url, 301)}).url
+    for _ in range(3):
+        with pytest.raises(CrawlError, match="still waiting"):
+            crawl(seed, max_wait=0.1)
+
+
+@pytest.mark.parametrize("fault", [raw(), stall, answer(status=500)])
+def test_bad_urls_that_come_first_do_not_condemn_their_host(site, crawl, output, fault):
+    other = site({"/0": fault, "/1": fault, "*": "image"})
+    dead = site({}, host=other.host)
+    dead.stop()
+    urls = [dead.url, *(f"{other.url}{n}" for n in range(6))]
+    s = site({"/": "".join(f"<img src={url}>" for url in urls)})
+    crawl(s.url, thread_count=1, crawl_timeout=0.2)
+    assert {url for url, _ in output.broken} == set(urls[:3])
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_check_that_could_not_look_at_one_of_its_sites_does_not_pass(site, crawl, status):
+    shut = ailing(site, {}, answer(status=status), after=0)
+    with pytest.raises(CrawlError, match=f"could not check {shut.url}: .*{status}"):
+        crawl(site({"/": "fine"}).url, shut.url, job="check")
 
 
 def test_max_time_during_an_outage_is_no_success(site, crawl):
@@ -165,8 +211,9 @@ def test_a_notice_on_every_url_replaces_no_site(site, crawl, output, after):
     crawl(s.url, **options)
     pages, items = output.files(), output.lines("items.jsonl")
     s.is_well = False
-    with pytest.raises(CrawlError, match=r"same new body.*--fresh"):
-        crawl(s.url, **options)
+    for _ in range(3):
+        with pytest.raises(CrawlError, match=r"same new body.*--fresh"):
+            crawl(s.url, **options)
     assert output.bodies().count(b"Back soon") < 5
     s.is_well = True
     crawl(s.url, **options)

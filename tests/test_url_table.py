@@ -171,9 +171,10 @@ def test_retry_after_pauses_the_whole_host(site, crawl):
 def test_a_host_that_is_down_costs_a_few_attempts(site, crawl, output, obey, robots):
     down = site({"*": stall} | robots)
     s = site({"/": "".join(f"<img src={down.url}{n}>" for n in range(100))})
-    crawl(s.url, crawl_timeout=0.1, obey_robots=obey)
+    outcomes = crawl(s.url, crawl_timeout=0.1, obey_robots=obey).outcomes
     assert len(down.visits) < 30
-    assert len(output.broken) == 100
+    assert outcomes["broken"] + outcomes["unverified"] == 100
+    assert (outcomes["broken"] == 100) == bool(robots and obey)  # Or most were not asked for.
 
 
 def test_a_run_of_bad_pages_does_not_condemn_their_host(site, crawl):

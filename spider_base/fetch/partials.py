@@ -20,7 +20,7 @@ from spider_base.output.folder import Folder
 
 _FOLDER = ".downloads"
 _LEAST_SIZE = 256 * 1024  # A smaller body is quicker to fetch anew.
-_CONTENT_RANGE = re.compile(r"(?i)bytes (\d+)-(\d+)/(\d+)")
+_CONTENT_RANGE = re.compile(r"(?i)bytes (\d{1,20})-\d+/(\d{1,20})")
 
 
 class Partial(NamedTuple):
@@ -31,7 +31,7 @@ class Partial(NamedTuple):
 
     def is_continued_by(self, response: Response) -> bool:
         span = _CONTENT_RANGE.fullmatch(response.headers.get("content-range", ""))
-        fits = span and tuple(map(int, span.groups())) == (self.size, self.length - 1, self.length)
+        fits = span and (int(span[1]), int(span[2])) == (self.size, self.length)
         return bool(fits) and _validator(response.headers) == self.validator
 
 

@@ -13,6 +13,7 @@ Any good answer to a probe leads back to WELL. It is pure: the caller gives the 
 
 import math
 from collections import Counter
+from collections.abc import Container
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ FIRST_BACK_OFF = 0.5
 WITNESS = ""  # Stands for the witness's URL among the requests in flight.
 _FEWEST_IN_A_ROW, _MOST_IN_A_ROW = 2, 16  # Failures before the witness is asked.
 _STRIKES = 2  # How often a URL is refused beside a good witness, before the refusal is its own.
+_LONGEST_DELAY = 2
 _MOST_DOUBTED = 1000
 # After a refusal the interval grows by a third, and shrinks a little with each good answer. So
 # a rate limit refuses about one request in fifteen. After a long good run it shrinks faster.
@@ -53,6 +55,7 @@ class Rules(NamedTuple):
     max_wait: float
     timeout: float
     interval: float
+    always_refused: Container[str] = ()  # URLs whose refusal an earlier run found to be their own.
 
 
 class Ruling(NamedTuple):
@@ -68,6 +71,10 @@ class Health:
         self.since = self.next_start = 0.0
         self.threads, self.interval = math.inf, 0.0  # Its limits, beside those of the settings.
         self.doubted: list[tuple[int, Attempt]] = []  # Last failures, with their numbers.
+        self.own_refusals: list[str] = []
+        self._set_aside: list[Attempt] = []  # Refused beside a good witness, but not for long yet.
+        self._compares = True
+        self._last_good = 0.0
         self._rules = rules
         self._flying: dict[str, int] = {}  # URL -> the request's number
         self._number = self._first_current = 0
@@ -83,7 +90,7 @@ class Health:
 
     @property
     def is_settled(self) -> bool:
-        return self.state is State.WELL and not self.doubted
+        return self.state is State.WELL and not self.doubted and not self._set_aside
 
     def next_request(self, now: float) -> Ask | None:
         """What may be sent now."""
@@ -93,6 +100,9 @@ class Health:
             return Ask.TASK
         is_asked = self.state in (State.UNSURE, State.TROUBLE) and now >= self.next_start
         return self._asks if is_asked else None
+
+    def is_waiting_for(self, url: str) -> bool:
+        return url in self._flying and self.state is not State.GIVEN_UP
 
     def start(self, url: str, *, alone: bool = False) -> None:
         self._flying[url] = self._number = self._number + 1
@@ -113,11 +123,14 @@ class Health:
             return self._good(attempt, own, number, now)
         if self.state is State.TROUBLE and is_probe:
             return self._probe_failed(attempt, own, sign, now)
-        if self.state not in (State.WELL, State.UNSURE) or number < self._first_current:
-            self.next_start = max(self.next_start, now + attempt.retry_after)
+        if self.state not in (State.WELL, State.UNSURE):
+            if self.state is State.TROUBLE and now + attempt.retry_after > self.next_start:
+                self._pause(attempt, self._asks, now)
+            return Ruling(void=own + self._drop_suspect())
+        if number < self._first_current and not attempt.retry_after:
             return Ruling(void=own)
         if not own or sign is Sign.REFUSAL or self._stops_all(attempt):
-            return self._begin_trouble(attempt, own, sign, now)
+            return self._begin_trouble(attempt, own, now)
         return self._failed(attempt, number, now)
 
     def _sign_of(self, attempt: Attempt) -> Sign:
@@ -132,7 +145,10 @@ class Health:
     def _stops_all(self, attempt: Attempt) -> bool:
         """Whether no other URL would fare better. The host's other ports may."""
         if not self.witness:
-            return attempt.retryable and (attempt.for_robots or attempt.result.has_no_response)
+            is_cut_off = (
+                attempt.result.has_no_response and attempt.result.cause is not Reason.HUNG_UP
+            )
+            return attempt.retryable and (attempt.for_robots or is_cut_off)
         return attempt.for_robots and origin_of(self.witness.url) == origin_of(attempt.result.url)
 
     def _is_last(self, attempt: Attempt) -> bool:
@@ -141,6 +157,7 @@ class Health:
     def _good(self, attempt: Attempt, own: tuple[Attempt, ...], number: int, now: float) -> Ruling:
         if (suspect := self._suspect) and not own:
             return self._strike(suspect, now)
+        self._last_good = now
         had_worked, result = self.witness and self.state is not State.TROUBLE, attempt.result
         if own:
             self._check_after = _FEWEST_IN_A_ROW
@@ -192,15 +209,16 @@ class Health:
                 self._last_busy = -math.inf
             else:
                 self._last_busy = number
+        if self._is_last(attempt) and self._must_wait_for(attempt):
+            self._set_aside.append(attempt)
+            return Ruling()
         if not self._is_last(attempt) or not (self.witness or attempt.retryable):
             return Ruling((attempt,))
         self.since = now
         self.doubted.append((self._number, attempt))
         return Ruling((self.doubted.pop(0)[1],) if len(self.doubted) > _MOST_DOUBTED else ())
 
-    def _begin_trouble(
-        self, attempt: Attempt, own: tuple[Attempt, ...], sign: Sign, now: float
-    ) -> Ruling:
+    def _begin_trouble(self, attempt: Attempt, own: tuple[Attempt, ...], now: float) -> Ruling:
         if self.witness:
             self.threads = max(1, min(self.threads, len(self._flying) + 1) // 2)
             soon = self._has_recovered and self._good_run < 3
@@ -211,12 +229,12 @@ class Health:
         self._first_current = self._number + 1
         void, self.doubted = tuple(each for _, each in self.doubted), []
         is_final = own and self.witness and attempt.retry_after >= self._rules.max_wait
-        if is_final and self.was_away and not attempt.for_robots:
+        if is_final and self._was_refused(attempt) and not attempt.for_robots:
             # It may be this one URL that ends every run.
             self._strikes[attempt.result.url] = _STRIKES
             return self._compare(attempt, now)._replace(void=void)
         self._pause(attempt, Ask.TASK, now)
-        return Ruling(void=void + own)
+        return Ruling(void=void + self._put_back(own))
 
     def _probe_failed(
         self, attempt: Attempt, own: tuple[Attempt, ...], sign: Sign, now: float
@@ -224,14 +242,36 @@ class Health:
         self._probes += 1
         can_compare = own and self.witness and not attempt.for_robots and not self._is_last_try
         in_time = now + attempt.retry_after < self.since + self._rules.max_wait
-        if can_compare and sign is Sign.REFUSAL and in_time:
+        if can_compare and sign is Sign.REFUSAL and in_time and self._compares:
             return self._compare(attempt, now + attempt.retry_after)
         if self._suspect:  # The witness has failed too, which is all one probe.
             own, self._suspect, self._probes = (self._suspect,), None, self._probes - 1
             self._strikes.clear()
         # Tasks and the witness take turns, as either may be broken for good.
         self._pause(attempt, Ask.WITNESS if can_compare and sign is Sign.FAILURE else Ask.TASK, now)
-        return Ruling(void=own)
+        return Ruling(void=self._put_back(own))
+
+    def _put_back(self, own: tuple[Attempt, ...]) -> tuple[Attempt, ...]:
+        """Without a witness, only other URLs can tell how the host is, so they go first."""
+        if self.witness or not own or own[0].for_robots:
+            return own
+        self.doubted.append((0, own[0]))
+        return ()
+
+    def _was_refused(self, attempt: Attempt) -> bool:
+        return self.was_away or attempt.result.url in self._rules.always_refused
+
+    def _must_wait_for(self, attempt: Attempt) -> bool:
+        """A rate limit may hold for only a part of a site, and gets max_wait all the same."""
+        is_limit = attempt.result.status == 429 or attempt.retry_after
+        return bool(is_limit) and self.is_patient and not self._was_refused(attempt)
+
+    def _drop_suspect(self) -> tuple[Attempt, ...]:
+        """If the host is given up on, the witness will not be asked."""
+        if self.state is not State.GIVEN_UP or not (suspect := self._suspect):
+            return ()
+        self._suspect = None
+        return (suspect,)
 
     def _compare(self, suspect: Attempt, when: float) -> Ruling:
         """Hold a refused probe until the witness has answered."""
@@ -242,10 +282,17 @@ class Health:
         self._suspect = None
         self._strikes[suspect.result.url] += 1
         if self._strikes[suspect.result.url] < _STRIKES:
-            self._asks, self.next_start = Ask.TASK, now + back_off(self._probes + 1)
+            # It gets twice the pause that was enough for the witness, so no rate limit refuses it.
+            pause = min(2 * (now - self._last_good), self._rules.max_wait / 2, 2 * _MOST_INTERVAL)
+            self._asks, self._last_good = Ask.TASK, now
+            self.next_start = now + max(pause, back_off(self._probes + 1), suspect.retry_after)
             return Ruling(void=(suspect,))
         self._be_well()
         self._own_reason, self._good_run = suspect.result.reason, _LONG_RUN
+        if self._must_wait_for(suspect):
+            self._set_aside.append(suspect)
+            return Ruling()
+        self.own_refusals.append(suspect.result.url)
         return Ruling((suspect._replace(retryable=False),))
 
     def _pause(self, attempt: Attempt, then: Ask, now: float) -> None:
@@ -261,6 +308,16 @@ class Health:
         elif self._probes >= self._rules.retries:
             self.state = State.PARKED
 
+    def delay_for(self, void: Attempt, now: float) -> float:
+        """How long a void attempt's task stays out of the queue.
+
+        The next probe is another task if there is one, as this one may be broken for good. But a
+        refused one is asked again, to see whether the refusal is its own.
+        """
+        if self.state is not State.TROUBLE or void.sign is Sign.REFUSAL or not self.witness:
+            return 0
+        return 1.1 * min(max(self.next_start - now, 0), _LONGEST_DELAY)
+
     def wind_up(self, now: float, deadline: float) -> Ruling:
         """The rest of the crawl is done. Only a patient host may hold it up beyond `deadline`."""
         if self.state is State.WELL and self.doubted and self._alone is None:
@@ -269,18 +326,30 @@ class Health:
                 self.next_start = self.since + back_off(self._rules.retries + 1)
                 return Ruling(void=(self.doubted.pop(0)[1],))
             self.check()
+        if self.state is State.WELL and self._set_aside:
+            void, self._set_aside, self._compares = tuple(self._set_aside), [], False
+            self._own_reason = None
+            return Ruling(void=void + self._begin_trouble(void[-1], (), now).void)
         if self.state is State.PARKED and deadline < math.inf:
             self.state, self._is_last_try = State.TROUBLE, True
         is_late = not self.is_patient and max(now, self.next_start) >= deadline
         if not is_late or self.state is State.WELL:
             return Ruling()
-        suspect, self._suspect, self.state = self._suspect, None, State.GIVEN_UP
-        return Ruling(void=(suspect,) if suspect else ())
+        self.state = State.GIVEN_UP
+        return Ruling(void=self._drop_suspect())
 
     def check(self) -> None:
         """Have the witness asked."""
         self.state, self._asks, self.next_start = State.UNSURE, Ask.WITNESS, 0
 
-    def forget_trouble(self) -> None:
-        """No task is left to probe with."""
+    def lacks_a_probe(self) -> Ruling:
+        """No task waits that could be the probe. One in doubt will do, or the trouble is over."""
+        if self.doubted:
+            return Ruling(void=(self.doubted.pop(0)[1],))
         self._be_well()
+        return Ruling()
+
+    def take_held(self) -> tuple[Attempt, ...]:
+        held = *(each for _, each in self.doubted), *self._set_aside
+        self.doubted, self._set_aside = [], []
+        return held

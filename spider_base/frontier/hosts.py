@@ -5,45 +5,74 @@ lock.
 """
 
 import math
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
 from itertools import islice
 
 from spider_base.frontier.health import WITNESS, Ask, Health, Rules, Ruling, State
-from spider_base.urls import host_of
-from spider_base.values import Attempt, Outcome, Result, Sign, Task, Tier, Wait
+from spider_base.reasons import Reason
+from spider_base.urls import host_of, origin_of
+from spider_base.values import Attempt, Outcome, Result, Role, Sign, Task, Tier, Wait
 
 LAST_CALL = 10  # Seconds that hosts which do not get max_wait may hold up the end of a run.
 _MOST_SEEDS_ASKED = 3
+_MOST_REMEMBERED = 1000
 
 
 class Hosts:
     """`wake` is told of each host that is held no longer."""
 
-    def __init__(self, rules: Rules, wake: Callable[[str], None], seeds: Iterable[str]) -> None:
-        self._rules, self._wake, self._seeds = rules, wake, seeds
+    def __init__(
+        self,
+        rules: Rules,
+        wake: Callable[[str], None],
+        seeds: Callable[[], Iterable[str]],
+        was_saved: Callable[[str], object],
+    ) -> None:
+        self._rules, self._wake, self._seeds, self._was_saved = rules, wake, seeds, was_saved
         self._health: dict[str, Health] = {}
         self.held: set[str] = set()  # No task may start on these.
         self.witnesses: dict[str, Task] = {}  # Due now, by host.
         self.unsettled: dict[str, Health] = {}  # Not well, or with failures in doubt.
         self.away: dict[str, Health] = {}  # Given up on, with their tasks kept for the next run.
-        self.down: dict[str, Result] = {}  # Given up on, with the result that their tasks get.
-        self.was_away: Collection[str] = ()
-        self.has_worked = False  # An earlier run has found the network to work.
+        self.down: dict[str, Result] = {}  # Origins given up on, and what their tasks get.
+        self._last_run: set[str] = set()
+        self._has_worked = False
         self._timers: list[tuple[float, str]] = []
         self._deadline = math.inf
         self._answering: set[str] = set()
+        self._serving: set[str] = set()  # In scope, and they have given a page.
         self._has_asked_seeds = False
+
+    def recall(self, last_run: Iterable[str], *, has_worked: bool) -> None:
+        """Take in the last run's `to_remember`, and whether any run has reached the network."""
+        self._last_run, self._has_worked = set(last_run), has_worked
+        self._rules = self._rules._replace(always_refused=self._last_run)
+
+    def to_remember(self) -> list[str]:
+        """The sites that are away, and the URLs that are refused for good."""
+        refused = (url for health in self._health.values() for url in health.own_refusals)
+        before = sorted(self._last_run - self._serving)
+        return list(islice(dict.fromkeys([*self.away, *refused, *before]), _MOST_REMEMBERED))
 
     def of(self, task: Task) -> Health:
         host = host_of(task.url)
         if (health := self._health.get(host)) is None:
-            # A page of its own that links to the task must have worked, in an earlier run.
-            source = task.referrer if task.tier == Tier.INSIDE else None
-            has_worked = source and host_of(source) == host and "#" not in source
-            witness = Task(source) if source and has_worked else None
-            health = self._health[host] = Health(self._rules, witness, host in self.was_away)
+            health = Health(self._rules, self._earlier_witness(task), host in self._last_run)
+            self._health[host] = health
         return health
+
+    def _earlier_witness(self, task: Task) -> Task | None:
+        """A URL of the task's site that has worked in an earlier run."""
+        source = task.referrer
+        if task.tier != Tier.INSIDE:
+            return None
+        if source and host_of(source) == host_of(task.url) and "#" not in source:
+            return Task(source)
+        return Task(task.url) if task.role & Role.SEED and self._was_saved(task.url) else None
+
+    def is_waiting_for(self, task: Task, *, is_witness: bool) -> bool:
+        return self.of(task).is_waiting_for(WITNESS if is_witness else task.url)
 
     def start(self, task: Task, now: float, *, is_witness: bool, alone: bool) -> None:
         health = self.of(task)
@@ -56,6 +85,8 @@ class Hosts:
         health = self._health[host]
         if attempt.sign is Sign.GOOD and not attempt.for_robots:
             self._answering.add(host)
+            if attempt.can_witness and attempt.result.in_scope:
+                self._serving.add(host)
             if not is_witness:
                 self._deadline = math.inf  # There is work again.
         ruling = health.observe(WITNESS if is_witness else url, attempt, now)
@@ -63,7 +94,7 @@ class Hosts:
         return ruling
 
     def _review(self, host: str, health: Health, now: float) -> None:
-        ask = Ask.TASK if host in self.down else health.next_request(now)
+        ask = health.next_request(now)
         if ask is not Ask.TASK:
             self.held.add(host)
         elif host in self.held:
@@ -73,7 +104,7 @@ class Hosts:
             self.witnesses[host] = health.witness
         elif self.witnesses:
             self.witnesses.pop(host, None)
-        if host in self.down or host in self.away or health.is_settled:
+        if host in self.away or health.is_settled:
             self.unsettled.pop(host, None)
         else:
             self.unsettled[host] = health
@@ -96,7 +127,7 @@ class Hosts:
         rulings = []
         for host, health in list(self.unsettled.items()):
             if health.state is State.TROUBLE and host not in self.held:
-                health.forget_trouble()  # It could be asked, so it has no task left.
+                rulings.append(health.lacks_a_probe())  # It could be asked, and has not been.
             rulings.append(health.wind_up(now, self._deadline))
             self._review(host, health, now)
         if all(health.state is State.GIVEN_UP for health in self.unsettled.values()):
@@ -106,11 +137,10 @@ class Hosts:
     def _decide(self, now: float) -> list[Ruling]:
         """Whether the hosts that were given up on are down, or we are cut off from them."""
         lost = list(self.unsettled.items())
-        is_online = bool(self._answering - self.unsettled.keys() - self.away.keys())
-        needs_proof = self.has_worked and not all(self._is_kept(health) for _, health in lost)
-        if needs_proof and not is_online and not self._has_asked_seeds:
+        lacks_proof = any(not self._is_kept(each) and not self._has_proof(each) for _, each in lost)
+        if lacks_proof and not self._has_asked_seeds:
             self._has_asked_seeds, self._deadline = True, math.inf
-            others = (url for url in self._seeds if host_of(url) not in self.held)
+            others = (url for url in self._seeds() if host_of(url) not in self.held)
             for seed in map(Task, islice(others, _MOST_SEEDS_ASKED)):
                 health = self.of(seed)
                 health.witness = seed
@@ -119,19 +149,23 @@ class Hosts:
             return []
         rulings = []
         for host, health in lost:
-            doubted, health.doubted = tuple(each for _, each in health.doubted), []
-            if self._is_kept(health) or (self.has_worked and not is_online) or not health.cause:
+            if self._is_kept(health) or not self._has_proof(health) or not health.cause:
                 self.away[host] = health
-                rulings.append(Ruling(void=doubted))
+                rulings.append(Ruling(void=health.take_held()))
             else:
-                result = health.cause.result
-                had_worked = health.witness and not health.was_away
-                self.down[host] = (
-                    result._replace(outcome=Outcome.UNVERIFIED) if had_worked else result
+                self.down[origin_of(health.cause.result.url)] = _verdict(health, health.cause)
+                rulings.append(
+                    Ruling(tuple(e._replace(retryable=False) for e in health.take_held()))
                 )
-                rulings.append(Ruling(doubted))
+                health = self._health[host] = Health(self._rules)  # Its other ports may be well.
             self._review(host, health, now)
         return rulings
+
+    def _has_proof(self, health: Health) -> bool:
+        """That the fault is not on our side. A site is dropped only while another one serves."""
+        others = self._serving if self._is_site(health) else self._answering
+        is_online = any(host not in self.unsettled and host not in self.away for host in others)
+        return is_online or not self._has_worked
 
     def _is_site(self, health: Health) -> bool:
         return bool(health.witness and health.witness.tier == Tier.INSIDE)
@@ -152,3 +186,11 @@ class Hosts:
             for host, health in islice([*self.away.items(), *troubled], 100)
             if (cause := health.cause)
         )
+
+
+def _verdict(health: Health, cause: Attempt) -> Result:
+    """For the URLs that were not asked for. They are broken only if the host cannot be reached."""
+    is_dead = cause.for_robots or cause.result.cause in (Reason.NO_CONNECTION, Reason.NO_SUCH_HOST)
+    if health.was_away or (is_dead and not health.witness):
+        return cause.result
+    return cause.result._replace(outcome=Outcome.UNVERIFIED)

@@ -102,7 +102,8 @@ class Robots:
         if has_failed and not origin.file and (self._obey or not status):
             origin.asking, origin.redirects = origin_of(task.url) + "/robots.txt", 0
             if status < 500 or is_refused:
-                return attempt._replace(result=Result(task, answer.outcome, answer.reason))
+                result = Result(task, answer.outcome, answer.reason, status if is_refused else None)
+                return attempt._replace(result=result)
             reason = Reason.ROBOTS_FAILED + str(status)
             return attempt._replace(result=Result(task, Outcome.SKIPPED, reason))
         if not has_failed:  # Otherwise, yesterday's rules hold.

@@ -25,7 +25,7 @@ class Opening(NamedTuple):
     mode: Mode
     run_time: str  # When the crawl began; it names the folder in history/.
     needs_seeds: bool
-    away: list[str]  # The hosts that the last run gave up waiting for.
+    away: list[str]  # What the last run gave to `note_away`.
 
 
 class Settlement(NamedTuple):

@@ -164,6 +164,9 @@ end
 local steps = {}
 
 function steps.claim(step)
+  for _, url in ipairs(given.is_repeat and call('ZRANGE', 'leases', 0, -1) or {}) do
+    if entry_of(url).lease == step.lease then call('ZADD', 'leases', 0, url) end -- Its reply was lost.
+  end
   take_back('leases')
   take_back('later')
   local held = {count = #step.held, has = {}}

@@ -121,7 +121,7 @@ class RedisFrontier:
         self._committing, self._closed = threading.Lock(), threading.Event()
         self._failure: CrawlError | None = None
 
-    def _send(self, *steps: Step) -> Any:
+    def _send(self, *steps: Step, is_repeat: bool = False) -> Any:
         packed: list[bytes] = []
         plain = []
         for step in steps:
@@ -129,15 +129,19 @@ class RedisFrontier:
                 packed.append(step["result"])
                 step = step | {"result": len(packed) + 1}
             plain.append(step)
-        return self._script([self._prefix], [json.dumps(self._given | {"steps": plain}), *packed])
+        return self._script(
+            [self._prefix],
+            [json.dumps(self._given | {"steps": plain, "is_repeat": is_repeat}), *packed],
+        )
 
     def _call(self, *last: Step) -> Any:
-        """Send the steps, until Redis is back. A repeat at worst leaves a task to its lease."""
+        """Send the steps, until Redis is back. Each is safe to repeat."""
         steps, self._steps = [*self._steps, *last], []
         give_up = time.monotonic() + (PATIENCE if self._given["epoch"] else 0)
+        is_repeat = False
         while not self._failure:
             try:
-                if (reply := self._send(*steps)) is None:
+                if (reply := self._send(*steps, is_repeat=is_repeat)) is None:
                     self._failure = self._lost()
                     break
                 answer, expired, self._improved, moves, counts = reply
@@ -156,6 +160,7 @@ class RedisFrontier:
                     self._failure = CrawlError(f"cannot use Redis at {self._name}: {error}")
                     break
                 self.resets += 1  # A restart may have taken it back a little.
+                is_repeat = True
                 time.sleep(0.2)
         raise self._failure
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
 from spider_base.errors import CrawlError
-from spider_base.urls import host_of, origin_of
+from spider_base.urls import host_of, origin_of, resolve
 from spider_base.values import BrokenLink, Outcome, Result, Task, Tier, zstd
 
 FORMAT = 1
@@ -116,11 +116,14 @@ class CrawlState:
             raise ValueError(found[0][0])
         for (value,) in self.each("SELECT value FROM notes"):
             json.loads(value)
+        if self.note("unfinished") and None in map(self.note, ("moves", "counts", "run_time")):
+            raise ValueError("a note is missing")
         for host, done, outcome, *task in self.each(
             f"SELECT host, done, outcome, {TASK} FROM {JOINED}"
         ):
-            if host != host_of(_typed(Task(*task)).url):
-                raise ValueError("a URL under the wrong host")
+            urls = filter(None, (_typed(Task(*task)).url, Task(*task).referrer))
+            if host != host_of(task[0]) or any(resolve(u) != u.partition("#")[0] for u in urls):
+                raise ValueError("a malformed URL")
             if done and task[1] != Tier.SKIPPED:
                 Outcome(outcome)
         for table in ("results", "saved"):

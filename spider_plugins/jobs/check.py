@@ -13,6 +13,7 @@ from spider_base.plugin import (
     Page,
     Reason,
     Results,
+    Role,
     Summary,
     status_text,
 )
@@ -66,8 +67,21 @@ def setup(spider: Crawl, options: Options) -> None:
             )
         _list_doubts(spider.results, summary)
         _list_blind_spots(spider, summary)
+        summary.error = summary.error or _unseen_seed(spider.results)
         if not summary.error:
             _compare(spider, summary, broken)
+
+
+def _unseen_seed(results: Results) -> str | None:
+    """A check that could not look at one of its own sites does not pass."""
+    for seed in results.where(role=Role.SEED):
+        if (
+            seed.is_refused
+            or seed.cause is Reason.ROBOTS_FAILED
+            or (seed.outcome is Outcome.UNVERIFIED and seed.is_retryable)
+        ):
+            return f"could not check {seed.url}: {seed.reason}"
+    return None
 
 
 def _wall(page: Page) -> str | None:

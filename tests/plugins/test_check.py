@@ -102,7 +102,7 @@ def test_a_not_found_page_that_answers_200_is_unverified(site, check, output, lo
 def test_permanent_redirects_and_changes_since_the_last_check_are_told(site, check):
     s = site({"/": links("/old", "/a", "/b", "/c"), "/old": moved("/", 301), "/a": "a"})
     check(s.url)
-    s.routes |= {"/a": answer(status=404), "/b": "b", "/c": answer(status=429)}
+    s.routes |= {"/a": answer(status=404), "/b": "b", "/c": answer("Just a moment...", 403)}
     summary = check(s.url)
     assert table(summary, "Since the last check") == [
         (s.url + "a", "newly broken"),

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from loopback import answer, links
+from loopback import answer, links, sequence
 from spider_base.fetch import download
 
 OLD, NEW = os.urandom(2_000_000), os.urandom(2_000_000)
@@ -69,6 +69,17 @@ def test_a_download_goes_on_in_the_next_run(site, spider, crawl, output):
     assert first.run().stopped
     crawl(s.url)
     assert (output.bodies(), s.visits[-1].headers["Range"]) == ([OLD], "bytes=900000-")
+
+
+def test_a_server_may_send_less_of_the_rest_than_was_asked(site, crawl, output):
+    def capped(visit):
+        start = int(visit.headers["Range"][6:-1])
+        part = OLD[start : start + 500_000]
+        span = f"bytes {start}-{start + len(part) - 1}/{len(OLD)}"
+        return answer(part, 206, "a/b", ETag=f'"{OLD[:4].hex()}"', Content_Range=span)
+
+    crawl(site({"/": sequence(dropping([OLD], lambda _: 900_000), capped)}).url, retries=0)
+    assert output.bodies() == [OLD]
 
 
 def test_max_rate_holds_over_all_hosts(site, crawl):

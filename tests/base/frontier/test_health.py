@@ -91,7 +91,7 @@ def test_an_outage_breaks_no_url_and_hides_no_broken_one(trouble, start, length,
     assert sum(start < when < start + length for when, *_ in run.sent) < 25 + length / 2
 
 
-@given(TROUBLE, st.sets(st.integers(0, 19), min_size=1), SETTINGS)
+@given(st.sampled_from([None, 403, 500, 503]), st.sets(st.integers(0, 19), min_size=1), SETTINGS)
 def test_urls_that_always_fail_on_a_well_host_get_their_verdict(fault, dead, settings):
     broken = {f"http://a.test/{n}" for n in dead}
     run = simulate(lambda url, _: fault if url in broken else 200, 20, **settings)
@@ -120,6 +120,27 @@ def test_a_rate_limit_is_found_and_kept_to(status, period, threads):
     assert (len(run.final), run.failed) == (201, set())
     assert statuses[status] < 0.15 * statuses.total()
     assert run.now < 1.7 * 200 * period
+
+
+@given(st.floats(1, 9), st.sampled_from([429, 503, (429, 1), (503, 1)]))
+def test_the_witness_does_not_take_every_turn_of_a_slow_limit(period, refusal):
+    last = [-math.inf]
+
+    def server(_, now):
+        if now - last[0] < period:
+            return refusal
+        last[0] = now
+        return 200
+
+    run = simulate(server, 6)
+    assert (len(run.final), run.failed) == (7, set())
+
+
+@given(st.sampled_from([429, (429, 1)]), st.floats(5, 100), st.sets(st.integers(0, 19), min_size=1))
+def test_a_limit_on_a_part_of_the_site_is_waited_out(refusal, length, limited):
+    urls = {f"http://a.test/{n}" for n in limited}
+    run = simulate(lambda url, now: refusal if url in urls and now < length else 200, 20)
+    assert (len(run.final), run.failed) == (21, set())
 
 
 def test_nothing_is_sent_within_a_retry_after():
