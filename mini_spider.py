@@ -4,6 +4,11 @@ Exceptions and value types are defined elsewhere, because running this file and 
 would make two copies of them. Users import them from here all the same.
 """
 
+import gc
+
+if __name__ == "__main__":
+    gc.disable()  # Imports make no garbage. spider_cli/process.py turns it on again.
+
 import math
 import queue
 import sys

@@ -12,6 +12,7 @@ _OWN_NAME = "~own-name~"
 _MOST_CACHED = 1000
 _ROOTED = re.compile(r"(?i)\s*(/|[a-z][a-z\d+.-]*:)")
 _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
+_cached = lru_cache(maxsize=256)  # A URL in flight is asked about a dozen times.
 
 
 def resolve(href: str, base: str | None = None) -> str | None:
@@ -80,6 +81,7 @@ def resolve_header(value: str, base: str) -> str | None:
     return resolve(_NOT_ASCII.sub(lambda run: quote(run[0], "", "latin-1", "replace"), value), base)
 
 
+@_cached
 def origin_of(url: str) -> str:
     return url[: url.index("/", 8)]
 
@@ -99,6 +101,7 @@ def netloc_of(url: str) -> str:
     return url.split("/", 3)[2]
 
 
+@_cached
 def host_of(url: str) -> str:
     netloc = url.split("/", 3)[2]
     return netloc if netloc[-1] == "]" else netloc.rsplit(":", 1)[0]

@@ -13,6 +13,7 @@ _OPEN_FILES = 4096
 def tune() -> None:
     gc.freeze()  # What the imports made need not be looked at in every collection.
     gc.set_threshold(10_000)
+    gc.enable()
     if sys.platform != "win32":
         import resource
 

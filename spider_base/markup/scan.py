@@ -183,7 +183,8 @@ def _links_of(tag: str, *row: tuple[str, str | None]) -> list[tuple[str, str, st
     attributes = {name: value for name, value in row if value is not None}
     hrefs: Hrefs = {}
     for name, place in places(tag, attributes).items():
-        add_spans(hrefs, place.syntax(attributes.get(name, "")), place.kind, _label(attributes))
+        if name in attributes:
+            add_spans(hrefs, place.syntax(attributes[name]), place.kind, _label(attributes))
     return [(href, kind, text) for kind, texts in hrefs.items() for href, text in texts.items()]
 
 

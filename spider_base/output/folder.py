@@ -41,8 +41,11 @@ class Folder:
         try:
             yield
         except OSError as error:
-            where = error.filename2 or error.filename or self.path
-            raise CrawlError(f"cannot write to {where}: {error.strerror or error}") from error
+            raise self._fault(error) from error
+
+    def _fault(self, error: OSError) -> CrawlError:
+        where = error.filename2 or error.filename or self.path
+        return CrawlError(f"cannot write to {where}: {error.strerror or error}")
 
     def close(self) -> None:
         shutil.rmtree(self._scratch, ignore_errors=True)
@@ -53,8 +56,10 @@ class Folder:
 
     def write(self, name: str, content: bytes | Path) -> None:
         """Content in a file is linked, where the file system can, so it takes no more disk."""
-        with self.writing():
+        try:
             self._write(name, content)
+        except OSError as error:
+            raise self._fault(error) from error
 
     def _write(self, name: str, content: bytes | Path) -> None:
         scratch = self.scratch()
