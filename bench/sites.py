@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+_GIVEN_PORTS: set[int] = set()
 WORK = Path(__file__).resolve().parent / ".work"
 MANUALS = {
     "postgresql": ("postgresql-doc-15", "postgresql-doc-15/html"),
@@ -33,8 +34,13 @@ def manual(name: str) -> Path:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+    """A port that is not in use, and was not given out before."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port: int = probe.getsockname()[1]
+        if port not in _GIVEN_PORTS:
+            _GIVEN_PORTS.add(port)
+            return port
 
 
 @contextmanager
