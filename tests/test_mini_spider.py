@@ -332,3 +332,13 @@ spider.run()"""
 def test_a_folder_is_read_without_a_socket(crawl, monkeypatch):
     monkeypatch.delattr("socket.socket")
     assert crawl(ROOT / "examples/site").saved == 12
+
+
+def test_the_command_collects_garbage_again_once_its_imports_are_done(site, command, tmp_path):
+    (tmp_path / "probe.py").write_text(
+        "import gc\ndef setup(spider, options):\n    print('collecting:', gc.isenabled())\n"
+    )
+    (tmp_path / "probe.conf").write_text("[spider]\noutput_directory = out\n[plugin:probe.py]\n")
+    status, printed = command(site({"/": "home"}).url, "-c", tmp_path / "probe.conf")
+    assert status == 0
+    assert "collecting: True" in printed
