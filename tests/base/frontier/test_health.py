@@ -105,25 +105,8 @@ def test_a_site_that_stays_away_is_given_up_on_after_max_wait(trouble, max_wait,
     assert max_wait - 3 <= run.now < max_wait + 5
 
 
-@given(st.sampled_from([429, 503]), st.sampled_from([0.15, 0.2, 0.35, 0.5, 1]), st.integers(1, 8))
-def test_a_rate_limit_is_found_and_kept_to(status, period, threads):
-    last = [-math.inf]
-
-    def server(_, now):
-        if now - last[0] < period:
-            return status
-        last[0] = now
-        return 200
-
-    run = simulate(server, 200, threads=threads)
-    statuses = Counter(status for *_, status in run.sent)
-    assert (len(run.final), run.failed) == (201, set())
-    assert statuses[status] < 0.15 * statuses.total()
-    assert run.now < 1.7 * 200 * period
-
-
-@given(st.floats(1, 9), st.sampled_from([429, 503, (429, 1), (503, 1)]))
-def test_the_witness_does_not_take_every_turn_of_a_slow_limit(period, refusal):
+def rate_limited(period, refusal):
+    """A server that answers one request in each period."""
     last = [-math.inf]
 
     def server(_, now):
@@ -132,7 +115,21 @@ def test_the_witness_does_not_take_every_turn_of_a_slow_limit(period, refusal):
         last[0] = now
         return 200
 
-    run = simulate(server, 6)
+    return server
+
+
+@given(st.sampled_from([429, 503]), st.sampled_from([0.15, 0.2, 0.35, 0.5, 1]), st.integers(1, 8))
+def test_a_rate_limit_is_found_and_kept_to(status, period, threads):
+    run = simulate(rate_limited(period, status), 200, threads=threads)
+    statuses = Counter(status for *_, status in run.sent)
+    assert (len(run.final), run.failed) == (201, set())
+    assert statuses[status] < 0.15 * statuses.total()
+    assert run.now < 1.7 * 200 * period
+
+
+@given(st.floats(1, 9), st.sampled_from([429, 503, (429, 1), (503, 1)]))
+def test_the_witness_does_not_take_every_turn_of_a_slow_limit(period, refusal):
+    run = simulate(rate_limited(period, refusal), 6)
     assert (len(run.final), run.failed) == (7, set())
 
 
