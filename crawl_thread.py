@@ -129,7 +129,7 @@ class Worker:
             links = Links({Kind.REDIRECT: {page.location: ""}}, {})
         elif page.size is None:
             links = NO_LINKS
-        elif page.not_modified and page.previous and not (stored := page.previous.links).edited:
+        elif page.not_modified and page.previous and (stored := page.previous.links).are_reusable:
             links = stored
         else:
             # Pages that arrive together are parsed in turn, so the first is done first.

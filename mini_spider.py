@@ -268,7 +268,10 @@ class Spider(Crawl):
             self._table.add(urls, Role.PAGE)
 
     def progress(self) -> Progress:
-        return self._table.progress()
+        return self._table.progress()._replace(note=self._progress_note)
+
+    def sitemaps_of(self, url: str) -> tuple[str, ...]:
+        return self._table.sitemaps_of(url)
 
     def stop(self) -> None:
         self._stopping = True

@@ -33,8 +33,9 @@ def parse_links(page: Page, user_agent: str = "") -> Links:
     for span in syntaxes.refresh(page.headers.get("refresh", "")):
         if url := resolve_header(span.href, page.url):
             found.setdefault(Kind.PAGE, {}).setdefault(url, "")
-    if Kind.PAGE in found and robots and _says_nofollow(robots, product_token(user_agent)):
-        found[Kind.NOFOLLOW] = found.pop(Kind.PAGE)
+    if robots and _says_nofollow(robots, product_token(user_agent)):
+        for kind in (Kind.PAGE, Kind.FEED, Kind.MACHINE):
+            found.setdefault(Kind.NOFOLLOW, {}).update(found.pop(kind, {}))
     return Links({kind: urls for kind, urls in found.items() if urls}, {})
 
 

@@ -10,14 +10,13 @@ import itertools
 import os
 import re
 import threading
-import unicodedata
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import lru_cache
 from pathlib import Path
-from urllib.parse import quote, unquote
 
 from spider_base.errors import CrawlError, PageError
+from spider_base.names import hash_tag, safe_name
 from spider_base.output.folder import Folder
 from spider_base.page import Page
 from spider_base.plugin import Store
@@ -150,11 +149,6 @@ _BINDING = {
 }
 _USUAL = {"plain": ".txt", "jpeg": ".jpg", "mpeg": ".mp3", "x-icon": ".ico", "gzip": ".gz"}
 _ENDING = re.compile(r"\.(?=\d?[a-z])[a-z0-9]{1,5}$", re.IGNORECASE | re.ASCII)
-_PLAIN = re.compile(r"[a-z0-9_-]([a-z0-9_.,+=@()-]{0,58}[a-z0-9_-])?", re.IGNORECASE | re.ASCII)
-_UNFIT = re.compile(r'[<>:"/\\|?*~%\ufffd]|^[. ]|[. ]$')
-_DEVICE = re.compile(r"(?i)(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[\d¹²³]) *(\.|$)")
-_BASE_32 = "abcdefghijklmnopqrstuvwxyz234567"
-_MAX_PART = 80  # Bytes in one name.
 _MAX_FOLDERS = 120  # Characters in all folders below the host's.
 
 
@@ -170,16 +164,10 @@ def file_name(url: str, media_type: str) -> str:
     stem = last.removesuffix(ending) if last else "index"
     exact = exact and not mark and ending.islower()
     exact = exact and (last.endswith(ending) and stem != "index" if last else ending == ".html")
-    stem, stem_exact = _part(f"{stem}@{query}" if query else stem)
+    stem, stem_exact = safe_name(f"{stem}@{query}" if query else stem)
     if exact and stem_exact:
         return f"{folder}/{stem}{ending}"
-    return f"{folder}/{stem}{_tag(url)}{ending}"
-
-
-def _tag(text: str) -> str:
-    """The first ten characters of the digest in base 32. b32encode takes three times as long."""
-    bits = int.from_bytes(hashlib.sha256(text.encode()).digest()[:7])
-    return "~" + "".join([_BASE_32[bits >> shift & 31] for shift in range(51, 5, -5)])
+    return f"{folder}/{stem}{hash_tag(url)}{ending}"
 
 
 def _ending(own: str, media_type: str) -> str:
@@ -196,29 +184,16 @@ def _folder_name(origin: str, folders: str) -> tuple[str, bool]:
     """The folders' path, and whether it is whole. A folder's name carries its own hash."""
     host = host_of(origin)
     port, secure = netloc_of(origin)[len(host) + 1 :], origin.startswith("https")
-    name, exact = _part(host)
-    name += "" if exact and "+" not in host else _tag(host)
+    name, exact = safe_name(host)
+    name += "" if exact and "+" not in host else hash_tag(host)
     if port or not secure:
         name += f"+{'https' if secure else ''}{port or 'http'}"
     limit = len(name) + _MAX_FOLDERS
     for segment in folders.split("/")[:-1]:
-        part, exact = _part(segment)
+        part, exact = safe_name(segment)
         # Every file's name has an ending, so no folder's may.
-        part += _tag(segment) if not exact else "~" if _ENDING.search(part) else ""
+        part += hash_tag(segment) if not exact else "~" if _ENDING.search(part) else ""
         if len(name) + len(part) >= limit:
             return name, False
         name += "/" + part
     return name, True
-
-
-def _part(segment: str) -> tuple[str, bool]:
-    """A name that all file systems take, and whether this is the only segment that gives it."""
-    if _PLAIN.fullmatch(segment) and not _DEVICE.match(segment):
-        return segment, segment == segment.lower()
-    text = unicodedata.normalize("NFC", unquote(segment))
-    text = "".join(character if character.isprintable() else "_" for character in text)
-    text = _UNFIT.sub("_", text.encode()[:_MAX_PART].decode(errors="ignore"))
-    if not text or _DEVICE.match(text):
-        text = "_" + text
-    one_case = text.upper().casefold() == text
-    return text, one_case and quote(text, safe="!$&'()+,;=@[]") == segment

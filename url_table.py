@@ -146,6 +146,10 @@ class UrlTable:
     def progress(self) -> Progress:
         return self._frontier.progress()._replace(waits=self._waits)
 
+    def sitemaps_of(self, url: str) -> tuple[str, ...]:
+        with self._lock:
+            return self._robots.file(url).sitemaps
+
     def missing(self) -> tuple[Wait, ...]:
         """The hosts whose trouble has left work undone. The next run is told of them."""
         self._frontier.note_away(self._hosts.to_remember())

@@ -62,12 +62,18 @@ def _sign_of(result: Result, wait: float, page: Page) -> Sign:
     return Sign.GOOD if result.status else Sign.NONE
 
 
+def _change_of(page: Page) -> Change:
+    if not page.previous or page.previous.change == Change.GONE:
+        return Change.NEW
+    if page.previous.sha256 == page.sha256:
+        return Change.UNCHANGED
+    return Change.TOUCHED if page.reads_the_same else Change.CHANGED
+
+
 def _succeeded(page: Page) -> Result:
     headers, path, change = page.headers, page.path, None
     if page.is_saved:
-        before = page.previous and page.previous.sha256
-        same = before == page.sha256
-        change = Change.NEW if not before else Change.UNCHANGED if same else Change.CHANGED
+        change = _change_of(page)
     outcome = Outcome.REDIRECT if page.location else Outcome.OK
     return Result(
         page.task,
@@ -88,7 +94,7 @@ def _succeeded(page: Page) -> Result:
 
 def _failed(page: Page, error: PageError) -> Result:
     """It has a path if it is on disk though another store refused it, or was saved before."""
-    gone = page.previous and page.status in (404, 410)
+    gone = page.previous and page.previous.change != Change.GONE and page.status in (404, 410)
     return Result(
         page.task,
         error.outcome,

@@ -7,11 +7,12 @@ makes the status 1. It is no fault of the link, and stops no other page.
 import inspect
 import json
 import logging
+import re
 import traceback
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import chain
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from spider_base.errors import CrawlError, PageError
 from spider_base.messages import Request
@@ -22,13 +23,24 @@ from spider_base.text import describe, printable
 from spider_base.urls import resolve
 from spider_base.values import NO_LINKS, RENAMED, Kind, Link, Links, Result
 
-_Registry = defaultdict[str, list[Callable[..., Any]]]
+_Registry = defaultdict[str, list[Any]]
 _OnRequest = TypeVar("_OnRequest", bound=Callable[[Request], object])
 _OnPage = TypeVar("_OnPage", bound=Callable[[Page], object])
 _OnLink = TypeVar("_OnLink", bound=Callable[[Link, Page], Link | None])
 _OnResult = TypeVar("_OnResult", bound=Callable[[Result], object])
 _OnSummary = TypeVar("_OnSummary", bound=Callable[[Summary], object])
 _Hook = TypeVar("_Hook", bound=Callable[..., object])
+
+
+class _LinkHook(NamedTuple):
+    hook: Callable[[Link, Page], Link | None]
+    marks: str
+
+    def wants(self, text: str) -> bool:
+        return not self.marks or any(map(text.__contains__, self.marks))
+
+    def __call__(self, link: Link, page: Page) -> Link | None:
+        return self.hook(link, page) if self.wants(link.url) else link
 
 
 class Hooks:
@@ -57,9 +69,14 @@ class Hooks:
         """For each page or asset that was downloaded whole, before it is saved."""
         return self._add("page", hook)
 
-    def on_link(self, hook: _OnLink) -> _OnLink:
-        """For each link of a page. Return the link, a changed one, or None to drop it."""
-        return self._add("link", hook)
+    def on_link(self, hook: _OnLink, *, marks: str = "") -> _OnLink:
+        """For each link of a page. Return the link, a changed one, or None to drop it.
+
+        With `marks`, only for URLs that hold one of these characters, which is much quicker.
+        """
+        self._add("link", hook)
+        self._hooks["link"][-1] = _LinkHook(hook, marks)
+        return hook
 
     def on_result(self, hook: _OnResult) -> _OnResult:
         """After the last attempt at a task."""
@@ -153,26 +170,38 @@ class HookRunner:
 
     def edit_links(self, links: Links, page: Page) -> Links:
         """The page's links and those that plug-ins added, as the on_link hooks leave them."""
-        if not (self._hooks["link"] or page.followed):
+        try:
+            passed = ((each, self._pass_hooks(each, page)) for each in self._shown(links, page))
+            changed = {given: link for given, link in passed if link != given}
+        except (CrawlError, PageError):
+            raise
+        except Exception as error:
+            page.code_error = self.blame(page.url, error)
+            return NO_LINKS
+        if not (changed or page.followed):
             return links
         found = (
             Link(u, text, Kind(k)) for k, urls in links.found.items() for u, text in urls.items()
         )
         edited = Links({}, {}, edited=True)
         for given in chain(found, page.followed):
-            try:
-                link = self._pass_hooks(given, page)
-            except (CrawlError, PageError):
-                raise
-            except Exception as error:
-                page.code_error = self.blame(page.url, error)
-                return NO_LINKS
+            link = changed.get(given, given)
             edited.found.setdefault(link.kind, {}).setdefault(link.url, printable(link.text))
             if link.score:
                 edited.scores[link.url] = link.score
             if link.url != given.url:
                 page.notes.setdefault(RENAMED, {})[given.url] = link.url
         return edited
+
+    def _shown(self, links: Links, page: Page) -> Iterator[Link]:
+        """The links that any hook wants to see. On most pages, that is few or none."""
+        for kind, texts in links.found.items():
+            joined = "".join(texts)
+            if hooks := [hook for hook in self._hooks["link"] if hook.wants(joined)]:
+                marks = "".join(hook.marks or "/" for hook in hooks)
+                urls = filter(re.compile(f"[{re.escape(marks)}]").search, texts)
+                yield from (Link(url, texts[url], Kind(kind)) for url in urls)
+        yield from page.followed
 
     def _pass_hooks(self, link: Link, page: Page) -> Link:
         for hook in self._hooks["link"]:

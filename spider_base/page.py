@@ -3,10 +3,10 @@
 import io
 import re
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 
 from urllib3 import HTTPHeaderDict
 
@@ -20,6 +20,7 @@ from spider_base.values import Kind, Link, Outcome, Result, Role, Task, Tier
 if TYPE_CHECKING:
     from spider_base.markup.tree import Element
 
+_Value = TypeVar("_Value")
 LARGE_BODY = 8 * 1024 * 1024  # Beyond this, a body without links stays in a file.
 _NOT_STORED = re.compile(
     "(?i)cookie|token|secret|session|api-?key|authorization|authentication-info"
@@ -44,6 +45,7 @@ class Page:
     path: str | None = None  # Its file in the output folder, once it is saved.
     previous: Result | None = field(default=None, repr=False)  # As last saved.
     not_modified: bool = False  # The server said 304, and the body is the saved one.
+    reads_the_same: bool = False  # A plug-in has found that only markup differs from `previous`.
     notes: dict[str, Any] = field(default_factory=dict, repr=False)  # JSON, kept with the result.
     followed: list[Link] = field(default_factory=list, repr=False)
     last_round: Result | None = field(default=None, repr=False)  # See `ask_again`.
@@ -59,6 +61,7 @@ class Page:
     _text: str | None = field(default=None, repr=False)
     _scan: Scan | None = field(default=None, repr=False)
     _tree: "Element | None" = field(default=None, repr=False)
+    _memos: dict[object, Any] = field(default_factory=dict, repr=False)
 
     def receive(self, response: Response) -> None:
         """Take in what the response's head tells."""
@@ -179,9 +182,16 @@ class Page:
         if whole := resolve(url, self.base):
             self.followed.append(Link(whole, text, Kind.EMBED if asset else Kind.PAGE))
 
+    def memo(self, function: "Callable[[Page], _Value]") -> _Value:
+        """`function(page)`, worked out once for this page."""
+        if function not in self._memos:
+            self._memos[function] = function(self)
+        return cast(_Value, self._memos[function])
+
     def forget(self) -> None:
         """The task is over. A page that is kept holds only its bytes."""
         self._tree = self._text = self._scan = None
+        self._memos.clear()
 
     def reject(self, reason: str, outcome: Outcome = Outcome.SKIPPED) -> None:
         """Neither save this response nor follow its links."""

@@ -49,6 +49,7 @@ __all__ = [
     "Outcome",
     "Page",
     "PageError",
+    "Progress",
     "Reason",
     "Request",
     "Response",
@@ -85,6 +86,7 @@ class Crawl(Hooks, ABC):
     results: Results
     _state: CrawlState
     _scope: Scope
+    _progress_note = ""
 
     def __init__(self, config: Config) -> None:
         super().__init__()
@@ -100,7 +102,7 @@ class Crawl(Hooks, ABC):
 
     def request(self, url: str, referrer: str | None = None) -> Request:
         """A request with the crawl's headers for that URL, to give to `fetcher.send`."""
-        return self._client.request(Task(url, referrer=referrer))
+        return self._client.request(Task(url, role=Role.PAGE | Role.SEED, referrer=referrer))
 
     def in_scope(self, url: str) -> bool:
         return self._scope.contains(url)
@@ -126,6 +128,14 @@ class Crawl(Hooks, ABC):
 
     @abstractmethod
     def progress(self) -> Progress: ...
+
+    def show_in_progress(self, text: str) -> None:
+        """Add a few words to the progress line, in place of the last."""
+        self._progress_note = text
+
+    @abstractmethod
+    def sitemaps_of(self, url: str) -> tuple[str, ...]:
+        """What the robots.txt of that URL's host has named in this run."""
 
     @abstractmethod
     def stop(self) -> None:

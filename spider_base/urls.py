@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 from functools import lru_cache
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from upa_url import URL
 
@@ -116,6 +116,11 @@ def twins_of(url: str) -> set[str]:
     """The origins that may see secrets meant for this URL's: never http for https."""
     schemes = {"https", url.partition(":")[0]}
     return {f"{scheme}://{www}{site_of(url)}" for scheme in schemes for www in ("", "www.")}
+
+
+def matches(pattern: re.Pattern[str], url: str) -> bool:
+    """Whether it is found in the URL, as it is sent or as people read it."""
+    return bool(pattern.search(url) or ("%" in url and pattern.search(unquote(url))))
 
 
 def without_password(url: str) -> str:

@@ -40,11 +40,17 @@ class Kind(StrEnum):
 
     PAGE = "page"
     ASSET = "asset"
-    EMBED = "embed"  # An asset that holds links itself: a stylesheet or a frame.
+    IMAGE = "image"
+    SCRIPT = "script"
+    STYLE = "style"
+    EMBED = "embed"  # A frame, or another asset that holds links itself.
     REDIRECT = "redirect"
     LISTED = "listed"  # A page named by a sitemap.
     SITEMAP = "sitemap"
     NOFOLLOW = "nofollow"
+    FEED = "feed"
+    MACHINE = "machine"  # Not meant for a reader: a shortlink, oEmbed, an API.
+    VIEW = "view"  # The page that holds the link, sorted, filtered or the like.
     DROPPED = "dropped"  # An on_link hook returned None.
 
 
@@ -53,6 +59,7 @@ class Change(StrEnum):
 
     NEW = "new"
     CHANGED = "changed"
+    TOUCHED = "touched"  # Its markup has changed, but not the text that a reader sees.
     UNCHANGED = "unchanged"
     GONE = "gone"
 
@@ -85,6 +92,19 @@ class Role:
     SITEMAP: Final = 8
     GUESS: Final = 16  # Nothing links to it, so its absence is no fault.
     COOKIE: Final = 32  # A redirect on the way set a cookie.
+    # What an asset is loaded as.
+    IMAGE: Final = 64
+    SCRIPT: Final = 128
+    STYLE: Final = 256
+
+
+ASSET_ROLES: Final[Mapping[str, int]] = {
+    Kind.ASSET: Role.ASSET,
+    Kind.EMBED: Role.ASSET,
+    Kind.IMAGE: Role.ASSET | Role.IMAGE,
+    Kind.SCRIPT: Role.ASSET | Role.SCRIPT,
+    Kind.STYLE: Role.ASSET | Role.STYLE,
+}
 
 
 class Tier:
@@ -160,7 +180,7 @@ class Link:
 
     @property
     def is_asset(self) -> bool:
-        return self.kind in (Kind.ASSET, Kind.EMBED)
+        return self.kind in ASSET_ROLES
 
     def replace(self, **changes: Any) -> Self:
         link = dataclasses.replace(self, **changes)
@@ -169,12 +189,21 @@ class Link:
         return link
 
 
+SCANNER: Final = 2  # Rises when the same body begins to give other links.
+
+
 class Links(NamedTuple):
     """A page's links, in the order of the page."""
 
     found: dict[str, dict[str, str]]  # kind -> URL -> link text
     scores: dict[str, float]
-    edited: bool = False  # Plug-ins had a say, so the same body may give other links next time.
+    edited: bool = False  # Plug-ins changed them, so the same body may give others next time.
+    scanner: int = SCANNER
+
+    @property
+    def are_reusable(self) -> bool:
+        """Whether a new scan of the same body would surely give the same."""
+        return bool(self.found) and not self.edited and self.scanner == SCANNER
 
     def pack(self) -> bytes:
         """Zstandard over NUL-separated parts: JSON for the rest, then kind, URLs, texts, kind...
@@ -183,7 +212,7 @@ class Links(NamedTuple):
         """
         if not self.found:
             return b""
-        parts = [json.dumps(self[1:]) if self.edited else ""]
+        parts = [json.dumps(self[1:]) if self[1:] != _USUAL else _PACKED_USUAL]
         for kind, texts in self.found.items():
             parts += kind, "\n".join(texts), "\n".join(texts.values())
         return _packer.compress("\0".join(parts).encode(errors="replace"), _packer.FLUSH_FRAME)
@@ -195,7 +224,8 @@ class Links(NamedTuple):
             kind: dict(zip(urls.split("\n"), texts.split("\n"), strict=True))
             for kind, urls, texts in zip(parts[::3], parts[1::3], parts[2::3], strict=True)
         }
-        return Links(found, *json.loads(rest)) if rest else Links(found, {})
+        scores, edited, *scanner = json.loads(rest or "[{}, false]")  # Format 1 leaves some out.
+        return Links(found, scores, edited, *scanner or [1])
 
     @staticmethod
     def search(packed: bytes, wanted: Mapping[str, object]) -> Iterator[tuple[str, str, str]]:
@@ -217,6 +247,8 @@ def _parts(packed: bytes) -> list[str]:
 
 
 NO_LINKS: Final = Links({}, {})
+_USUAL = NO_LINKS[1:]
+_PACKED_USUAL = json.dumps(_USUAL)
 RENAMED: Final = "_renamed"  # A note: each link that `on_link` hooks changed -> its new URL.
 
 
@@ -356,3 +388,4 @@ class Progress(NamedTuple):
     waiting: int
     failed: int
     waits: tuple[Wait, ...] = ()
+    note: str = ""  # A plug-in's.

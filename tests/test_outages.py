@@ -223,6 +223,16 @@ def test_a_notice_on_every_url_replaces_no_site(site, crawl, output, after):
     assert set(output.bodies()) == {b"Back soon"}
 
 
+def test_a_notice_that_differs_with_each_request_is_one_too(site, crawl, output):
+    routes = {f"/{n}": f"<h1>page</h1>{'text ' * (n + 20)}" for n in range(30)}
+    s = site(routes | {"/": links(*routes)})
+    crawl(s.url)
+    s.routes = {"*": lambda visit: f"Back soon. {visit.target} at {visit.time}"}
+    with pytest.raises(CrawlError, match="same new body"):
+        crawl(s.url, max_wait=0.2)
+    assert sum(b"Back soon" in body for body in output.bodies()) < 5
+
+
 def test_a_refresh_that_is_cut_short_keeps_all_items(site, crawl, output):
     s, options = site(tree(20)), {"sections": {"extract": {"title": "h1"}}}
     crawl(s.url, **options)

@@ -36,23 +36,29 @@ def found(*arguments, **options):
         ("<a href='http://me:pw@a.test/d/x'><a href='http://['><a href=tel:1>", {"page x"}),
         ("<base target=_top><base href=e/><base href=/no/><a href=x>", {"page e/x"}),
         ("<frameset><frame src=f></frameset>", {"embed f"}),
-        ("<BODY BACKGROUND=b><table><tr><td BACKGROUND=t>", {"asset b", "asset t"}),
+        ("<BODY BACKGROUND=b><table><tr><td BACKGROUND=t>", {"image b", "image t"}),
         (
             "<svg><a xlink:href=x><image href=i /><use href='s#id'/></a>",
             {"page x", "asset i", "asset s"},
         ),
-        ("<img srcset='a,b 1x,c (1,2), d'>", {"asset a,b", "asset c", "asset d"}),
-        ("<img data-src=l.png data-original=true data-lazy='{{a.b}}'>", {"asset l.png"}),
-        ("<div data-bg=b.jpg data-background=dark style='a:URL(s)'>", {"asset b.jpg", "asset s"}),
+        ("<img srcset='a,b 1x,c (1,2), d'>", {"image a,b", "image c", "image d"}),
+        ("<img data-src=l.png data-original=true data-lazy='{{a.b}}'>", {"image l.png"}),
+        ("<div data-bg=b.jpg data-background=dark style='a:URL(s)'>", {"image b.jpg", "asset s"}),
         ("<meta http-equiv=REFRESH content='0;x'><meta name=a content='1;y'>", {"page x"}),
-        ("<link rel=stylesheet href=s><link rel=next href=n>", {"embed s", "page n"}),
+        ("<link rel=stylesheet href=s><link rel=next href=n>", {"style s", "page n"}),
+        (
+            "<link rel=shortlink href=s><link rel=alternate type=text/xml+oembed href=o>"
+            "<link rel=alternate type=application/atom+xml href=f><link rel=search href=q>"
+            "<link rel=wlwmanifest href=w><link rel=manifest type=application/json href=m>",
+            {"machine s", "machine o", "feed f", "page q", "machine w", "asset m"},
+        ),
         ("<link rel=pingback href=x><link rev=made href=me@a.test><input src=y>", set()),
         (
             "<a href=\"JavaScript:window.open('x')\"><a href=\"javascript:location='y'+z\">",
             {"page x"},
         ),
-        ("<template><a href={{x}}></template><noscript><img src=i></noscript>", {"asset i"}),
-        ("<iframe srcdoc='&lt;img src=i>'></iframe>", {"asset i"}),
+        ("<template><a href={{x}}></template><noscript><img src=i></noscript>", {"image i"}),
+        ("<iframe srcdoc='&lt;img src=i>'></iframe>", {"image i"}),
         ("<!-- <a href=c> --><script>'<a href=s>'</script><textarea><a href=t>", set()),
         ("</body></html><a href=x>", {"page x"}),
         (
@@ -89,7 +95,7 @@ def test_paths_go_out_as_utf8_and_queries_in_the_pages_encoding(kind, prefix, en
 
 def test_the_type_decides_what_is_parsed():
     assert found("<a href=x>", "text/plain") == set()
-    assert found("@import 'a'; b{c:url(d)}", "text/css") == {"embed a", "asset d"}
+    assert found("@import 'a'; b{c:url(d)}", "text/css") == {"style a", "asset d"}
     assert found("<svg><image href='i'/></svg>", "image/svg+xml") == {"asset i"}
     assert found('@charset "big5";a{b:url(日)}'.encode("big5"), "text/css") == {"asset %E6%97%A5"}
     assert found("<html xmlns='http://www.w3.org/1999/xhtml'><a href='x'/>", "text/xml") == {
@@ -111,7 +117,7 @@ def test_the_type_decides_what_is_parsed():
 )
 def test_nofollow_counts_if_it_is_meant_for_us(meta, header, kind):
     links = found(meta + "<a href=x><img src=i>", X_Robots_Tag=header)
-    assert links == {f"{kind} x", "asset i"}
+    assert links == {f"{kind} x", "image i"}
 
 
 SITEMAP = f"""\n<?xml version="1.0"?><!-- a <b> c --><urlset xmlns="urn:x" xmlns:i="urn:i">

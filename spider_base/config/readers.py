@@ -34,11 +34,24 @@ def lines(text: str) -> tuple[str, ...]:
 
 def url_parts(text: str) -> tuple[str, ...]:
     for item in lines(text):
-        if re.search(r"\*|\\|^\^|\$$|,\s", item):
+        if item[:3].lower() == "re:":
+            if pattern(item[3:].strip()).search(""):
+                raise ValueError(f"{item!r} would match every URL")
+        elif re.search(r"\*|\\|^\^|\$$|,\s", item):
             raise ValueError(
-                f"{item!r}: each line is plain text to look for, such as .pdf or /tag/"
+                f"{item!r}: each line is plain text to look for, such as .pdf or /tag/, "
+                "or re: and a regular expression"
             )
     return lines(text)
+
+
+def parameters(text: str) -> tuple[str, ...]:
+    """Names from a query, in lower case. `?sort=` is taken for `sort`."""
+    names = [item.removesuffix("=") for item in re.split(r"[\s,?&]+", text.lower()) if item]
+    for name in names:
+        if not name or re.search("[=/]", name):
+            raise ValueError(f"{name!r} is not a parameter's name, such as sort or filter_*")
+    return tuple(names)
 
 
 def hosts(text: str) -> tuple[str, ...]:

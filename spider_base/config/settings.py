@@ -19,6 +19,7 @@ from spider_base.urls import without_password
 
 Sections = Mapping[str, Mapping[str, str]]
 _PASSWORD = re.compile(r"(?i)(?<!by)(?<!com)pass(word|wd|phrase|code|key|(?![a-z]))")
+_NOT_IN_FORMAT_1 = "follow_url", "drop_params", "skip_views"
 # A job is a set of defaults, and the plug-in of the same name.
 JOBS = {
     "snapshot": {},
@@ -43,6 +44,7 @@ class Policy:
     unsaved_assets: bool = True  # Assets that target_url keeps from the stores are asked for.
     unused_bodies: bool = True  # Bodies that no store or `on_page` hook gets are downloaded.
     max_repeats: int = 20  # How often hooks may ask for one URL again.
+    tools: re.Pattern[str] | None = None  # Page links in scope that it finds are skipped.
 
 
 class Setting(NamedTuple):
@@ -92,7 +94,26 @@ class Config:
         True,
     )
     ignore_urls: tuple[str, ...] = _setting(
-        "", read.url_parts, "Skip URLs that contain one of these. A host name matches whole.", True
+        "",
+        read.url_parts,
+        "Skip URLs that contain one of these. A host name matches whole, and re: starts a pattern.",
+        True,
+    )
+    follow_url: re.Pattern[str] | None = _setting(
+        "all",
+        read.or_else("all", read.pattern),
+        "Regular expression for the pages to crawl. Seeds and assets are exempt.",
+        True,
+    )
+    drop_params: tuple[str, ...] = _setting(
+        "",
+        read.parameters,
+        "Parameters to take out of links, with * as a wildcard. They add to the built-in tracking "
+        "and session parameters, which the entry none turns off.",
+        True,
+    )
+    skip_views: bool = _setting(
+        "yes", read.switch, "Leave out other views of a page, and links meant for machines.", True
     )
     action_links: tuple[str, ...] = _setting(
         "add-to-cart",
@@ -188,10 +209,15 @@ class Config:
     def digest(self) -> str:
         """A digest of all that decides which pages a crawl holds. No password goes into it."""
         values = {name: getattr(self, name) for name, each in SETTINGS.items() if each.restarts}
+        for name in _NOT_IN_FORMAT_1:  # So a crawl that was begun in that format is resumed.
+            if values[name] == SETTINGS[name].read(SETTINGS[name].default):
+                del values[name]
         # Workers on one shared crawl may each have stores of their own.
         stores = () if self.url_table else map(without_password, self.stores)
         values["stores"] = sorted(re.sub(r"^sqlite:.*[/\\]", "", store) for store in stores)
         values["target_url"] = self.target_url and self.target_url.pattern
+        if self.follow_url:  # A pattern's repr is cut short.
+            values["follow_url"] = self.follow_url.pattern
         values["cookies_file"] = self.cookies_file and self.cookies_file.name
         values["user_agent"] = self.user_agent.replace(VERSION, "")
         for title, keys in sorted(self.sections.items()):
@@ -213,7 +239,7 @@ SETTINGS: dict[str, Setting] = {f.name: f.metadata["setting"] for f in fields(Co
 LISTS = {
     name
     for name, each in SETTINGS.items()
-    if each.read in (read.lines, read.url_parts, read.hosts, read.stores)
+    if each.read in (read.lines, read.url_parts, read.parameters, read.hosts, read.stores)
 }
 
 

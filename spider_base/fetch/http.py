@@ -33,7 +33,7 @@ class HttpFetcher:
         self.abort, self.aborted = self._adapter.abort, self._adapter.aborted
         self._rate, self._paid_until, self._lock = config.max_rate, 0.0, threading.Lock()
         self._piece = min(CHUNK, max(1024, config.max_rate // 10)) if config.max_rate else CHUNK
-        self.cookies: Cookies | None = Cookies()
+        self.cookies: Cookies | None = Cookies(keeps_choices=not config.skip_views)
         if config.cookies_file:
             try:
                 self.cookies.load(config.cookies_file)
@@ -42,7 +42,7 @@ class HttpFetcher:
 
     def send(self, request: Request) -> Response:
         url, headers = request.url, request.headers
-        if self.cookies and (cookie := self.cookies.header(url)):
+        if self.cookies and (cookie := self.cookies.header(request.task)):
             cookie = cookie.encode("latin-1").decode(errors="surrogateescape")
             headers["Cookie"] = f"{headers['Cookie']}; {cookie}" if "Cookie" in headers else cookie
         if request.data is not None:
@@ -56,7 +56,7 @@ class HttpFetcher:
             open_files.raise_if_short(error.args[0])
             raise PageError(_reason(error.args[0])) from None
         if self.cookies and "set-cookie" in raw.headers:
-            self.cookies.keep(url, raw.headers)
+            self.cookies.keep(request.task, raw.headers)
         chunks = decoded(self._body(raw), raw.headers.get("content-encoding", ""))
         sent = getattr(raw, "sent", None) or time.monotonic()
         return Response(url, raw.status, raw.headers, chunks, raw.length_remaining, raw.close, sent)

@@ -46,8 +46,9 @@ class Offers:
                 }
             else:
                 news = {url: way for url in urls if offered.get(url, _FAR) > way}
-            if source.tier == Tier.INSIDE and source.depth <= self._config.max_depth:
-                offered.update(news)  # From any other page, the same link may get less far.
+            goes_far = source.tier == Tier.INSIDE and source.depth <= self._config.max_depth
+            if goes_far and (kind != Kind.FEED or source.role & Role.SEED):
+                offered.update(news)  # From any other page, the same link may get further.
             offers += [self._scope.admit(source, kind, url, -way[2]) for url, way in news.items()]
         return offers
 

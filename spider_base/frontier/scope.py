@@ -3,22 +3,27 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from urllib.parse import unquote
 
 from spider_base.config.settings import Config, Policy
 from spider_base.reasons import Reason
-from spider_base.urls import MAX_URL_LENGTH, folder_of, host_of, resolve, site_of, target_of
-from spider_base.values import FIRST, MAX_HOPS, Kind, Role, Task, Tier
+from spider_base.urls import (
+    MAX_URL_LENGTH,
+    folder_of,
+    host_of,
+    matches,
+    resolve,
+    site_of,
+    target_of,
+)
+from spider_base.values import ASSET_ROLES, FIRST, MAX_HOPS, Kind, Role, Task, Tier
 
 MAX_REPEATS = 4
 
 _HOST_SHAPED = re.compile(r"(?i)([\w-]+\.)+[\w-]+")
 _STATIC = re.compile(r"(?i)[^?]*\.(png|gif|jpe?g|svg|webp|ico|css|js|woff2?)(\?|$)")
-_ROLES: dict[str, int] = {
-    Kind.ASSET: Role.ASSET,
-    Kind.EMBED: Role.ASSET,
-    Kind.SITEMAP: Role.SITEMAP,
-}
+_ROLES: dict[str, int] = {**ASSET_ROLES, Kind.SITEMAP: Role.SITEMAP}
+_LEAVES = Kind.ASSET, Kind.IMAGE, Kind.SCRIPT  # Assets that lead to no page.
+_LEFT: dict[str, str] = {Kind.DROPPED: Reason.DROPPED, Kind.VIEW: Reason.VIEW}
 
 
 def step(source: Task, kind: str) -> tuple[int, int]:
@@ -48,7 +53,10 @@ class Scope:
         self._folders: dict[str, Counter[str]] = {}  # site -> the seeds' folders on it
         for url in config.seeds.urls:
             self.add(url)
-        self._ignored = _any_of(map(_ignore_pattern, config.ignore_urls))
+        self._tools = policy.tools
+        own = {e: re.compile(e[3:].strip()) for e in config.ignore_urls if e[:3].lower() == "re:"}
+        plain = _any_of(_ignore_pattern(entry) for entry in config.ignore_urls if entry not in own)
+        self._ignored = [*own.values(), *filter(None, [plain])]
         # An action's word starts or ends a path segment, a parameter's name or its value.
         words = "|".join(re.escape(word).replace(r"\-", "[-_]") for word in config.action_links)
         self._acts = _any_of(
@@ -84,9 +92,10 @@ class Scope:
 
     def seed(self, url: str, role: int, priority: float, depth: int = 0) -> Task:
         task = Task(url, depth=depth, role=role, priority=priority)
-        if self._is_ignored(url):
-            return task._replace(tier=Tier.SKIPPED, refusal=Reason.IGNORED)
-        return task
+        refusal = Reason.IGNORED if self._is_ignored(url) else None
+        if role == Role.GUESS and self._is_action(url):
+            refusal = Reason.ACTION_LINK
+        return task._replace(tier=Tier.SKIPPED, refusal=refusal) if refusal else task
 
     def admit(self, source: Task, kind: str, url: str, score: float = 0) -> Task:
         """The task for one link of `source`. A refused link is a task of the tier SKIPPED."""
@@ -96,6 +105,8 @@ class Scope:
         # A page outside the scope leads to its assets and back inside, but no further out.
         outside = tier == Tier.SKIPPED or (source.tier != Tier.INSIDE != tier and not hops)
         refusal = Reason.OUT_OF_SCOPE if outside else self._refusal(source, kind, url)
+        if not refusal and tier == Tier.INSIDE and role & ~Role.COOKIE == Role.PAGE:
+            refusal = self._page_refusal(kind, url)
         priority = FIRST if hops else max(-score, FIRST / 2) or depth
         return Task(
             url, Tier.SKIPPED if refusal else tier, depth, hops, role, priority, source.url, refusal
@@ -104,15 +115,21 @@ class Scope:
     def _tier(self, url: str, role: int) -> int:
         if self.contains(url) or (role & Role.SITEMAP and site_of(url) in self._folders):
             return Tier.INSIDE
-        if self._config.external != "none" and role & (Role.ASSET | Role.SITEMAP):
+        if role & (Role.ASSET | Role.SITEMAP) and (
+            self._config.external != "none" or site_of(url) in self._folders
+        ):
             return Tier.OUTSIDE
         return Tier.STATUS if self._config.external == "links" else Tier.SKIPPED
 
     def _refusal(self, source: Task, kind: str, url: str) -> str | None:
         config = self._config
         depth, hops = step(source, kind)
-        if kind == Kind.DROPPED:
-            return Reason.DROPPED
+        if kind in _LEFT:
+            return _LEFT[kind]
+        if config.skip_views and (
+            kind == Kind.MACHINE or (kind == Kind.FEED and not source.role & Role.SEED)
+        ):
+            return Reason.FOR_MACHINES
         if kind == Kind.NOFOLLOW and config.obey_robots:
             return Reason.NOFOLLOW
         if self._is_ignored(url):
@@ -123,15 +140,25 @@ class Scope:
             return Reason.TOO_MANY_REDIRECTS if kind == Kind.REDIRECT else Reason.NESTED_TOO_DEEPLY
         if is_trap(url):
             return Reason.TRAP
-        if self._acts and self._acts.search(target_of(url)) and not _STATIC.match(url):
+        if self._is_action(url):
             return Reason.ACTION_LINK
-        if kind == Kind.ASSET and self._only_saved_assets and not config.saves(url):
+        if kind in _LEAVES and self._only_saved_assets and not config.saves(url):
             return Reason.NOT_A_TARGET
         return None
 
+    def _page_refusal(self, kind: str, url: str) -> str | None:
+        """Rules for pages in scope, from which seeds, assets and sitemaps are exempt."""
+        if (wanted := self._config.follow_url) and not matches(wanted, url):
+            return Reason.NOT_FOLLOWED
+        if self._tools and kind in (Kind.PAGE, Kind.NOFOLLOW) and matches(self._tools, url):
+            return Reason.TOOL
+        return None
+
+    def _is_action(self, url: str) -> bool:
+        return bool(self._acts and self._acts.search(target_of(url)) and not _STATIC.match(url))
+
     def _is_ignored(self, url: str) -> bool:
-        ignored = self._ignored
-        return ignored is not None and bool(ignored.search(url) or ignored.search(unquote(url)))
+        return bool(self._ignored) and any(matches(each, url) for each in self._ignored)
 
 
 def _ignore_pattern(entry: str) -> str:

@@ -148,7 +148,7 @@ class RedisFrontier:
                 if moves > len(self.seed_moves):
                     more: Any = self._redis.lrange(self._prefix + "moves", len(self.seed_moves), -1)
                     self.seed_moves += [tuple(json.loads(move)) for move in more]
-                self._progress = Progress._make([*(int(count or 0) for count in counts), ()])
+                self._progress = Progress._make([*(int(count or 0) for count in counts), (), ""])
                 self.resets += expired
                 return answer
             except redis.RedisError as error:

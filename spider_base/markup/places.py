@@ -18,10 +18,12 @@ _PAGE, _ASSET, _EMBED = (
     Place(single, Kind.ASSET),
     Place(single, Kind.EMBED),
 )
-_SET, _LAZY = Place(srcset, Kind.ASSET), Place(lazy, Kind.ASSET)
-_IMAGE = {"src": _ASSET, "lowsrc": _ASSET}
+_PICTURE, _SCRIPT = Place(single, Kind.IMAGE), Place(single, Kind.SCRIPT)
+_SET, _LAZY = Place(srcset, Kind.IMAGE), Place(lazy, Kind.ASSET)
+_LAZY_PICTURE = Place(lazy, Kind.IMAGE)
+_IMAGE = {"src": _PICTURE, "lowsrc": _PICTURE}
 _IMAGE |= dict.fromkeys(("srcset", "data-srcset", "data-lazy-srcset"), _SET)
-_IMAGE |= dict.fromkeys(("data-src", "data-lazy-src", "data-original", "data-lazy"), _LAZY)
+_IMAGE |= dict.fromkeys(("data-src", "data-lazy-src", "data-original", "data-lazy"), _LAZY_PICTURE)
 _FRAME = {"src": _EMBED, "data-src": Place(lazy, Kind.EMBED), "longdesc": Place(lazy, Kind.PAGE)}
 _SVG = {"href": _ASSET, "xlink:href": _ASSET}
 
@@ -32,12 +34,12 @@ ELEMENTS: dict[str, dict[str, Place]] = {
     "link": {"href": _PAGE, "imagesrcset": _SET},
     "meta": {"content": Place(refresh, Kind.PAGE)},
     "img": _IMAGE,
-    "source": _IMAGE,
-    "input": {"src": _ASSET},
-    "video": {"src": _ASSET, "poster": _ASSET, "data-src": _LAZY, "data-poster": _LAZY},
+    "source": _IMAGE | {"src": _ASSET, "data-src": _LAZY},  # A <video>'s.
+    "input": {"src": _PICTURE},
+    "video": {"src": _ASSET, "poster": _PICTURE, "data-src": _LAZY, "data-poster": _LAZY},
     "audio": {"src": _ASSET, "data-src": _LAZY},
-    "script": {"src": _ASSET} | _SVG,
-    "image": {"src": _ASSET} | _SVG,
+    "script": {"src": _SCRIPT} | _SVG,
+    "image": {"src": _PICTURE} | _SVG,
     "use": _SVG,
     "feimage": _SVG,
     "frame": _FRAME,
@@ -46,33 +48,40 @@ ELEMENTS: dict[str, dict[str, Place]] = {
     "param": {"value": _ASSET},
     "embed": {"src": _EMBED},
     **{tag: {"src": _ASSET} for tag in ("track", "bgsound")},
-    **{tag: {"background": _ASSET} for tag in ("body", "table", "tr", "td", "th")},
+    **{tag: {"background": _PICTURE} for tag in ("body", "table", "tr", "td", "th")},
 }
 ANY_ELEMENT = {"style": Place(css, Kind.ASSET)}
-ANY_ELEMENT |= dict.fromkeys(("data-bg", "data-background", "data-background-image"), _LAZY)
+ANY_ELEMENT |= dict.fromkeys(("data-bg", "data-background", "data-background-image"), _LAZY_PICTURE)
 
 ONLY_IF = {
     "meta": ("http-equiv", ["refresh"]),
     "input": ("type", ["image"]),
     "param": ("name", ["movie", "src"]),
 }
-_ASSET_RELS = re.compile("icon|preload|prefetch|manifest|image_src|apple-touch")
-_NO_LINK_RELS = re.compile(
-    "preconnect|dns-prefetch|pingback|webmention|profile|edituri|schema|openid"
-)
+# The first that fits a <link>'s "REL as=AS type=TYPE" tells its kind. Any other is a page.
+_LINK_KINDS = {
+    re.compile(pattern): kind
+    for pattern, kind in {
+        "^ as=|preconnect|dns-prefetch|pingback|webmention|profile|edituri|schema|openid": None,
+        "stylesheet| as=style ": Kind.STYLE,
+        "modulepreload|preload.* as=script ": Kind.SCRIPT,
+        "icon.* as=|image_src|apple-touch| as=image ": Kind.IMAGE,
+        r"preload|prefetch|\bmanifest.* as=": Kind.ASSET,
+        r"alternate.* type=.*(rss|atom|rdf|feed\+json)": Kind.FEED,
+        r"^https?:|shortlink|shorturl|amphtml|wlwmanifest|\b(edit|service|hub|micropub)\b.* as="
+        r"|_endpoint| type=.*(oembed|opensearch|json|x-wiki)": Kind.MACHINE,
+    }.items()
+}
 
 
 def places(tag: str, attributes: Mapping[str, str]) -> Mapping[str, Place]:
     """The attributes that can hold links on this element, but for those of ANY_ELEMENT."""
     if tag == "link":
-        rel = attributes.get("rel", "").lower()
-        if not rel or _NO_LINK_RELS.search(rel):
-            return {}
-        if "stylesheet" in rel or attributes.get("as") == "style":
-            return {"href": _EMBED}
-        if _ASSET_RELS.search(rel):
-            return ELEMENTS[tag] | {"href": _ASSET}
-    elif tag in ONLY_IF:
+        rel, loads, media_type = (attributes.get(n, "")[:200] for n in ("rel", "as", "type"))
+        told = f"{rel} as={loads} type={media_type}".lower()
+        kind = next((k for fits, k in _LINK_KINDS.items() if fits.search(told)), Kind.PAGE)
+        return ELEMENTS[tag] | {"href": Place(single, kind)} if kind else {}
+    if tag in ONLY_IF:
         name, values = ONLY_IF[tag]
         if attributes.get(name, "").strip().lower() not in values:
             return {}

@@ -172,6 +172,8 @@ class _Editor:
 
     def _edits(self, tag: str, attributes: Mapping[str, str], depth: int) -> dict[str, str | None]:
         """The attributes to change, with None for those to take out."""
+        if tag == "link" and attributes.get("rel", "").strip().lower() == "canonical":
+            return {}
         known = places(tag, attributes)
         edits: dict[str, str | None] = {}
         for name, value in attributes.items():

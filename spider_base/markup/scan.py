@@ -28,7 +28,7 @@ Hrefs = dict[str, dict[str, str]]  # kind -> href less its fragment -> link text
 # Elements whose attributes are read together, and what else to read of each. None of them can
 # hold another: frostwork takes quadratic time on nested groups, such as unclosed anchors.
 _GROUPS = {
-    "link": ("rel", "as"),
+    "link": ("rel", "as", "type"),
     "meta": ("name",),
     "img": ("alt", "title"),
     "area": ("alt", "title"),
@@ -140,6 +140,10 @@ class Scan:
         areas = {row["href"]: _label(row) for row in rows if row["href"]}
         return areas | _anchor_texts(self._first, keep_fragments=True)
 
+    def values(self, *selectors: str) -> list[list[str]]:
+        """For each CSS selector that ends in ::attr(NAME) or ::text, its matches. It is a pass."""
+        return frostwork.extract(self._body, list(selectors), self._encoding)
+
     @cached_property
     def text(self) -> str:
         """The words that a reader sees. Few callers want them, so they take a pass of their own."""
@@ -150,7 +154,7 @@ class Scan:
         return self._joined("head title::text")
 
     def _joined(self, selector: str) -> str:
-        [parts] = frostwork.extract(self._body, [selector], self._encoding)
+        [parts] = self.values(selector)
         return " ".join(" ".join(parts).split())
 
 

@@ -85,7 +85,7 @@ def css(text: str) -> Iterator[Span]:
             is_url = group > 2 or imported or calls[-1:] == ["image-set("]
             if is_url and (imported or not rule) and (raw := _trimmed(match[group])):
                 start, href = match.start(group), _CSS_ESCAPE.sub(_unescape, raw)
-                yield Span(start, start + len(raw), href, Kind.EMBED if imported else Kind.ASSET)
+                yield Span(start, start + len(raw), href, Kind.STYLE if imported else Kind.ASSET)
             rule = "" if imported else rule
             continue
         token = match[0].lower()

@@ -20,6 +20,8 @@ _XPATH_WORDS = """and or div mod node text comment processing-instruction last p
 _INLINE = {"a", "abbr", "b", "bdi", "big", "cite", "code", "del", "dfn", "em", "font", "i", "ins"}
 _INLINE |= {"kbd", "mark", "q", "ruby", "s", "samp", "small", "span", "strong", "sub", "sup"}
 _INLINE |= {"time", "tt", "u", "var", "wbr"}
+_NEVER_SHOWN = {"script", "style", "template", "noscript", "iframe"}
+_HIDING = re.compile(r"(?i)display\s*:\s*none")
 _parsers = threading.local()  # A parser has a lock, so sharing one would run them in turn.
 
 
@@ -97,6 +99,24 @@ def shown_text(element: Element) -> str:
         elif each is element or each.tag not in ("script", "style"):
             parts.append(each.text or "")
     return " ".join("".join(parts).split())
+
+
+def shown_lines(root: Element) -> list[str]:
+    """The title and the text of a page, with a line for each block, and nothing that is hidden."""
+    parts, walk = [], etree.iterwalk(root, ("start", "end"))
+    for event, each in walk:
+        parts.append(" " * (each.tag == "a") if each.tag in _INLINE else "\0")
+        if event == "end":
+            parts.append(each.tail or "")
+        elif each.tag in _NEVER_SHOWN or _is_hidden(each):
+            walk.skip_subtree()
+        else:
+            parts.append(each.text or "")
+    return [line for block in "".join(parts).split("\0") if (line := " ".join(block.split()))]
+
+
+def _is_hidden(element: Element) -> bool:
+    return element.get("hidden") is not None or bool(_HIDING.search(element.get("style", "")))
 
 
 @lru_cache(maxsize=256)

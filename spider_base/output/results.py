@@ -107,12 +107,18 @@ class Results:
         """One result for all that are alike, with their sizes added up, and their number."""
         columns = f"{_OUTCOME}, CASE WHEN {_ANSWERED} THEN reason ELSE refusal END, change"
         guess = f"role & {Role.GUESS | Role.PAGE | Role.ASSET} = {Role.GUESS}"
-        sql = f"SELECT {columns}, sum(size), count(*) FROM {JOINED} "
+        sql = f"SELECT {columns}, {guess}, sum(size), count(*) FROM {JOINED} "
         sql += f"WHERE NOT {guess} OR {_OUTCOME} = 'ok' OR change NOT NULL "
-        sql += "GROUP BY 1, 2, 3 ORDER BY min(url)"
-        for outcome, reason, change, size, number in self._state.all(sql):
+        sql += "GROUP BY 1, 2, 3, 4 ORDER BY min(url)"
+        for outcome, reason, change, is_guess, size, number in self._state.all(sql):
             reason = reason or (self._not_reached() if outcome == Outcome.SKIPPED else None)
-            yield Result(Task(""), Outcome(outcome), reason, size=size, change=change), number
+            task = Task("", role=Role.GUESS if is_guess else Role.PAGE)
+            yield Result(task, Outcome(outcome), reason, size=size, change=change), number
+
+    def hosts_out_of_scope(self) -> list[str]:
+        """Those with the most skipped URLs first."""
+        sql = "SELECT host FROM JOB_urls WHERE refusal = ? GROUP BY 1 ORDER BY count(*) DESC, 1"
+        return [host for (host,) in self._state.all(sql, Reason.OUT_OF_SCOPE)]
 
     def _not_reached(self) -> str:
         return Reason.NOT_REACHED + str(self._summary.ended_by)

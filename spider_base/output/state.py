@@ -16,7 +16,7 @@ from spider_base.errors import CrawlError
 from spider_base.urls import host_of, origin_of, resolve
 from spider_base.values import BrokenLink, Outcome, Result, Task, Tier, zstd
 
-FORMAT = 1
+FORMAT = 2  # Format 1 has the same tables, and fewer kinds of link and of change.
 _APPLICATION = 0x6D737064
 TASK = "url, tier, depth, hops, role, priority, referrer, refusal, trail"
 TASK_SIZE = TASK.count(",") + 1
@@ -70,7 +70,7 @@ class CrawlState:
                 "Upgrade, or choose another output_directory."
             )
         if db.execute("SELECT 1 FROM sqlite_master").fetchone():
-            ours = (application, version) == (_APPLICATION, FORMAT)
+            ours = application == _APPLICATION and version >= 1
             if not ours or db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
                 raise sqlite3.DatabaseError("not a sound crawl state")
         db.executescript(
@@ -178,7 +178,11 @@ class CrawlState:
         with self.transaction():
             self.all(
                 f"INSERT OR REPLACE INTO JOB_saved SELECT url, {RESULT} FROM {JOINED} "
-                "WHERE change IN ('new', 'changed', 'unchanged')"
+                "WHERE change != 'gone'"
+            )
+            self.all(
+                "UPDATE JOB_saved SET change = 'gone' "
+                f"WHERE url IN (SELECT url FROM {JOINED} WHERE change = 'gone')"
             )
             self.all("DELETE FROM JOB_urls")
             self.all("DELETE FROM JOB_results")

@@ -61,6 +61,12 @@ class Summary:
     figures: dict[str, str] = field(default_factory=dict)  # Headline numbers, by label.
     remarks: list[str] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
+    outside_hosts: list[str] = field(default_factory=list)  # Of links out of scope, by number.
+    pages_to_open: list[str] = field(default_factory=list)  # In the output folder.
+
+    @property
+    def headline(self) -> str:
+        return ", ".join(f"{value} {label}" for label, value in self.figures.items())
 
     @property
     def stopped(self) -> bool:

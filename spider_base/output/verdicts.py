@@ -69,8 +69,9 @@ def shut_out(results: Results) -> str | None:
 
 def count(results: Results, summary: Summary) -> None:
     for result, number in results.totals():
-        summary.outcomes[result.outcome] += number
-        if result.reason:
+        is_link = not (result.is_guess and result.change == Change.GONE)
+        summary.outcomes[result.outcome] += number * is_link
+        if result.reason and is_link:
             summary.reasons[result.outcome, result.reason] += number
             if result.cause in CODE_ERRORS:  # Perhaps in a run that this one resumed.
                 summary.status = 1
@@ -79,5 +80,7 @@ def count(results: Results, summary: Summary) -> None:
             if result.change != Change.GONE:
                 summary.saved += number
                 summary.saved_bytes += result.size or 0
+    if summary.reasons[Outcome.SKIPPED, Reason.OUT_OF_SCOPE]:
+        summary.outside_hosts = results.hosts_out_of_scope()
     for link in results.broken_links():
         summary.broken_links.add(link.url, link.reason, link.source, link.text)

@@ -70,5 +70,5 @@ def _fingerprint(page: Page) -> str | None:
     # Runs of ASCII count as words of their own, since Chinese puts no spaces round an id.
     pieces = re.findall(r"[!-~]+|[^ -~]+", " ".join(words))
     steady = [p for p in pieces if not re.search(r"[/0-9]", p) and p.strip("\"'.,:!") != name]
-    pictures = len(page.scan().hrefs.get(Kind.ASSET, ()))
+    pictures = len(page.scan().hrefs.get(Kind.IMAGE, ()))
     return hashlib.sha256(repr((steady, pictures)).encode()).hexdigest() if steady else page.sha256

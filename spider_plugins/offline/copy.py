@@ -8,32 +8,37 @@ import html
 import os
 import posixpath
 from collections.abc import Iterator
+from contextlib import closing, suppress
 from functools import lru_cache
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
 from spider_base import VERSION
 from spider_base.markup.formats import Format, identify
-from spider_base.markup.scan import scan
-from spider_base.plugin import MAX_HOPS, Crawl, Options, Result, Summary
-from spider_base.urls import resolve
+from spider_base.plugin import MAX_HOPS, Change, Crawl, Options, Outcome, Result, Summary
+from spider_base.urls import site_of
 from spider_plugins.offline import forks
+from spider_plugins.offline.names import Names, rank
 
 _MOST_IN_MEMORY = 50_000
+_MOST_SEEDS = 1000
+_PERMANENT = 301, 308
+_HEAD = '<!doctype html><meta charset="utf-8"><title>Offline copy</title>\n'
 
 
 def setup(spider: Crawl, options: Options) -> None:
     @spider.on_finish
     def build(summary: Summary) -> None:
         if not summary.error:
-            _Copy(spider).build()
+            with closing(_Copy(spider)) as copy:
+                copy.build()
 
 
 class _Job(NamedTuple):
     result: Result
-    name: str  # Relative to pages/ and to offline/.
+    name: str  # Relative to offline/.
     targets: dict[str, str | None]  # Each link's file, if it is saved.
     signature: str
 
@@ -45,7 +50,7 @@ def _cost(job: _Job) -> int:
 
 @lru_cache(maxsize=50_000)
 def _relative(name: str, folder: str) -> str:
-    theirs, ours = name.split("/"), folder.split("/")
+    theirs, ours = name.split("/"), folder.split("/") if folder else []
     shared = len(posixpath.commonprefix([theirs[:-1], ours]))
     return "../" * (len(ours) - shared) + quote("/".join(theirs[shared:]))
 
@@ -58,48 +63,80 @@ class _Copy:
         self._root = spider.output.path
         self._is_first = not (self._root / "offline").exists()
         self._name_of = lru_cache(maxsize=2 * _MOST_IN_MEMORY)(self._find_name)
-        self._known = {
-            each.url: (each.path, each.location, each.status)
-            for each in islice(self._results.where(), _MOST_IN_MEMORY)
-        }
+        self._seeds = list(islice(spider.config.seeds.urls, _MOST_SEEDS))
+        self._earlier_seeds: list[str] = [
+            url for url in spider.recall("offline seeds") or () if not spider.in_scope(url)
+        ]
+        sites = {site_of(self._end_of(url)) for url in (*self._seeds, *self._earlier_seeds)}
+        self._names = Names(sites.pop() if len(sites) == 1 else None)
+        self._shares_a_file: set[str] = set()
+
+    def close(self) -> None:
+        self._names.close()
 
     def build(self) -> None:
         spider = self._spider
-        wanted = takewhile(lambda _: not spider.is_stopping, self._good_copies())
+        copies = self._claim_names()
+        pointers = dict(self._pointers())
+        if not self._is_first:  # First, as a file may now have a name that was a folder's.
+            self._sweep()
+        wanted = takewhile(lambda _: not spider.is_stopping, copies)
         for batch in forks.run_all(self._write, filter(None, map(self._job, wanted)), _cost):
             spider.remember({f"offline/{job.name}": self._stamp(job) for job in batch})
-        if not spider.is_stopping:
-            self._write_index()
+        for name, text in () if spider.is_stopping else pointers.items():
+            path = self._root / "offline" / name
+            if not path.exists() or path.read_bytes() != text.encode():
+                spider.output.write(f"offline/{name}", text.encode())
+        spider.remember({f"offline/{name}": "pointer" for name in pointers})
+        spider.remember({"offline seeds": [*self._seeds, *self._earlier_seeds][:_MOST_SEEDS]})
+
+    def _claim_names(self) -> Iterator[Result]:
+        """Gives the URLs that have a file of their own."""
+        few = list(islice(self._good_copies(), _MOST_IN_MEMORY + 1))
+        copies = self._good_copies if len(few) > _MOST_IN_MEMORY else few.__iter__
+        for saved in copies():
+            self._names.hold_folder(saved)
+        for turn in range(3):
+            for saved in copies():
+                if rank(saved) == turn and not self._names.claim(saved):
+                    self._shares_a_file.add(saved.url)
+        return (saved for saved in copies() if saved.url not in self._shares_a_file)
 
     def _good_copies(self) -> Iterator[Result]:
-        """Each URL's last saved body: this crawl's, or else an earlier one's."""
-        yield from self._results.where(saved=True)
-        yield from (each for each in self._results.only_earlier() if each.path)
+        """Each URL's last saved body, unless the site has since removed or moved it."""
+        earlier = (each for each in self._results.only_earlier() if not self._has_left(each))
+        for saved in chain(self._results.where(saved=True), earlier):
+            # The user may have deleted its file, or another worker may have it.
+            if saved.path and os.access(f"{self._root}/{saved.path}", os.F_OK):
+                yield saved
+
+    def _has_left(self, earlier: Result) -> bool:
+        """A passing redirect, as to a maintenance page, does not replace a good copy."""
+        now = self._results.get(earlier.url)
+        if now and now.status in _PERMANENT and self._results.end_of(now).change:
+            return True
+        return Change.GONE in (earlier.change, now and now.change)
+
+    def _end_of(self, url: str) -> str:
+        result = self._results.get(url)
+        return self._results.end_of(result).url if result else url
 
     def _find_name(self, url: str) -> str | None:
-        """The file that a link to this URL should open, relative to offline/."""
-        name = None
+        """The file that a link to this URL should open."""
         for _ in range(MAX_HOPS + 1):
-            if url not in self._known and (now := self._results.get(url)):
-                path, location, status = now.path, now.location, now.status
-            else:
-                path, location, status = self._known.get(url, (None, None, None))
-            if not path and (earlier := self._results.earlier(url)):
-                path = earlier.path
-            if path and os.path.exists(f"{self._root}/{path}"):
-                name = path.removeprefix("pages/")
-            # A passing redirect, as to a maintenance page, does not replace a good copy.
-            if not location or (name and status not in (301, 308)):
+            if name := self._names.of(url):
+                return name
+            if not ((result := self._results.get(url)) and result.location):
                 break
-            url = location
-        return name
+            url = result.location
+        return None
 
     def _job(self, result: Result) -> _Job | None:
         """None if the copy is as it should be. It depends only on the body and on its links."""
         targets = {url: self._name_of(url) for urls in result.links.found.values() for url in urls}
         targets |= {old: self._name_of(new) for old, new in result.renamed_links.items()}
-        name = targets[result.url] = (result.path or "").removeprefix("pages/")
-        inputs = repr((VERSION, result.sha256, result.content_type, list(targets.values())))
+        name = targets[result.url] = self._name_of(result.url) or ""
+        inputs = repr((VERSION, name, result.sha256, result.content_type, list(targets.values())))
         job = _Job(result, name, targets, hashlib.sha256(inputs.encode()).hexdigest()[:20])
         stamp = "" if self._is_first else self._stamp(job)
         return None if stamp and stamp == self._spider.recall(f"offline/{name}") else job
@@ -114,14 +151,12 @@ class _Copy:
 
     def _write(self, job: _Job) -> None:
         result, folder = job.result, posixpath.dirname(job.name)
-        content: bytes | Path = Path(f"{self._root}/pages/{job.name}")
+        content: bytes | Path = Path(f"{self._root}/{result.path}")
 
         def local(url: str) -> str | None:
             target = job.targets.get(url)
             return target and _relative(target, folder)
 
-        if not os.path.exists(content):  # The user deleted it, or another worker has it.
-            return
         _, form = identify(result.task, result.content_type or "", b"")
         if form in (Format.HTML, Format.SVG, Format.CSS):
             with self._spider.output.writing(), open(content, "rb", buffering=0) as file:
@@ -130,29 +165,55 @@ class _Copy:
             content = content if copy == body else copy
         self._spider.output.write(f"offline/{job.name}", content)
 
-    def _listed(self) -> Iterator[tuple[str, str]]:
-        """The other sites that earlier crawls have put in this folder's index."""
-        path, ours = self._root / "offline/index.html", self._spider.in_scope
-        links = scan(path.read_bytes(), None).hyperlinks() if path.exists() else {}
-        for href, url in links.items():
-            if resolve(url) and not ours(url) and (path.parent / unquote(href)).exists():
-                yield url, unquote(href)
-
-    def _write_index(self) -> None:
-        """One seed opens at once, and several are listed."""
-        seeds = islice(self._spider.config.seeds.urls, 1000)
-        entries = {url: name for url in seeds if (name := self._name_of(url))}
+    def _pointers(self) -> Iterator[tuple[str, str]]:
+        """The pages that are not the site's: a way in, and one for each page that has moved."""
+        entries = {url: name for url in self._seeds if (name := self._name_of(url))}
         if not entries:  # target_url left the seeds out.
-            first = islice(self._good_copies(), 1000)
+            first = islice(self._good_copies(), _MOST_SEEDS)
             entries = {each.url: name for each in first if (name := self._name_of(each.url))}
-        if not entries:
-            return
-        entries |= {url: name for url, name in self._listed() if url not in entries}
-        lines = ['<!doctype html><meta charset="utf-8"><title>Offline copy</title>']
-        if len(entries) == 1:
-            lines += [f'<meta http-equiv="refresh" content="0; url={quote(*entries.values())}">']
-        lines += ['<h1 style="font-family: sans-serif">Offline copy</h1>']
-        lines += [f'<p><a href="{quote(n)}">{html.escape(url)}</a>' for url, n in entries.items()]
-        index, path = "\n".join(lines).encode(), self._root / "offline/index.html"
-        if not path.exists() or path.read_bytes() != index:
-            self._spider.output.write("offline/index.html", index)
+        entries |= {url: name for url in self._earlier_seeds if (name := self._name_of(url))}
+        if entries and self._names.reserve("index.html"):
+            yield "index.html", _page_of_links(entries, "")
+        for moved in self._results.where(Outcome.REDIRECT):
+            target = self._name_of(moved.url) if moved.status in _PERMANENT else None
+            if (
+                target
+                and target.endswith(".html")
+                and (name := self._names.for_redirect(moved.url))
+            ):
+                yield name, _page_of_links({moved.location or "": target}, posixpath.dirname(name))
+
+    def _sweep(self) -> None:
+        """Delete the files that earlier builds wrote and this one has not. Others, such as .git/
+        or a CNAME, are the user's."""
+        top = self._root / "offline"
+        emptied = set()
+        for folder, folders, files in os.walk(top):
+            folders[:] = [name for name in folders if name != ".git"]
+            inner = Path(folder).relative_to(top).as_posix()
+            for name in (posixpath.normpath(f"{inner}/{file}") for file in files):
+                if not self._names.is_taken(name) and self._is_ours(name):
+                    with self._spider.output.writing():
+                        (top / name).unlink()
+                    emptied.add(folder)
+        for folder in emptied:
+            with suppress(OSError):  # It stops at the first that is not empty.
+                os.removedirs(folder)
+
+    def _is_ours(self, name: str) -> bool:
+        """In folders of format 1, its names are those of pages/."""
+        if not name.isprintable():
+            return False
+        return (
+            bool(self._spider.recall(f"offline/{name}")) or (self._root / "pages" / name).exists()
+        )
+
+
+def _page_of_links(entries: dict[str, str], folder: str) -> str:
+    """One entry opens at once, and several are listed."""
+    hrefs = {url: _relative(name, folder) for url, name in entries.items()}
+    lines = ['<h1 style="font-family: sans-serif">Offline copy</h1>']
+    if len(hrefs) == 1:
+        lines.insert(0, f'<meta http-equiv="refresh" content="0; url={min(hrefs.values())}">')
+    lines += [f'<p><a href="{href}">{html.escape(url)}</a>' for url, href in hrefs.items()]
+    return _HEAD + "\n".join(lines)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from loopback import answer, links, moved, tagged
+from loopback import answer, links, moved, tagged, text
 
 ROOT = Path(__file__).parents[2]
 
@@ -53,7 +53,7 @@ def test_links_lead_through_redirects_to_the_saved_files(site, crawl, output):
 
 def test_assets_share_their_disk_and_a_refresh_rewrites_only_what_it_must(site, crawl, output):
     def inodes():
-        return {path.name: path.stat().st_ino for path in output.path.glob("offline/*/*")}
+        return {path.name: path.stat().st_ino for path in output.path.glob("offline/*")}
 
     s = site({
         "/": tagged("home" + links("a.html", "b.html") + "<img src=i.png>"),
@@ -92,7 +92,7 @@ def test_a_refresh_mends_a_damaged_copy(site, crawl, output):
     s = site({"/": tagged("home" + links("/a")), "/a": "a"})
     crawl(s.url)
     before = home(output)
-    next(output.path.glob("offline/*/index.html")).write_bytes(b"")
+    next(output.path.glob("offline/index.html")).write_bytes(b"")
     crawl(s.url)
     assert home(output) == before
 
@@ -110,3 +110,59 @@ assert sorted(sum(forks.run_all(work, range(8), lambda _: forks.BATCH // 2), [])
     subprocess.run([sys.executable, "-c", code], check=True, env={"PYTHONPATH": str(ROOT)})
     writers = [Path(str(job)).read_text() for job in range(8)]
     assert writers == ["child"] * 4 + ["parent"] * 2 + ["child"] * 2
+
+
+def names(output):
+    found = (re.sub(r"~\w{10}", "~HASH", name) for name in output.files("offline"))
+    return sorted(name.removeprefix("offline/") for name in found)
+
+
+def test_the_copy_has_the_sites_own_names(site, crawl, output):
+    cdn, png = site({"/f.css": answer("", kind="text/css")}), "image/png"
+    routes = {
+        "/Docs/About": "about",
+        "/IMG_1.png?v=3": answer("big", kind=png),
+        "/img_1.png": answer("small", kind=png),
+        "/Logo.png?v=2": answer("logo", kind=png),
+        "/Logo.png?v=3": answer("logo", kind=png),
+        "/LICENSE": text("free"),
+        "/api": text("list"),
+        "/api/7": text("seven"),
+        "/?p=5": "post",
+        "/a:b/": "colon",
+        "/.git/config": text("no"),
+        "/old": moved("/Docs/About", 301),
+    }
+    head = f"home<link rel=canonical href=/><link rel=stylesheet href={cdn.url}f.css>"
+    crawl(site(routes | {"/": head + links(*routes)}).url)
+    assert names(output) == [
+        f"{cdn.host}+{cdn.port}/f.css",
+        "Docs/About/index.html",
+        "IMG_1@v=3~HASH.png",
+        "LICENSE",
+        "Logo.png",
+        "_git~HASH/config",
+        "a_b~HASH/index.html",
+        "api.txt",
+        "api/7",
+        "img_1.png",
+        "index.html",
+        "index@p=5~HASH.html",
+        "old/index.html",
+    ]
+    assert home(output).startswith("home<link rel=canonical href=/>")
+    assert b"url=../Docs/About/index.html" in output.files("offline")["offline/old/index.html"]
+
+
+def test_a_refresh_removes_what_is_gone_and_keeps_the_users_files(site, crawl, output):
+    s = site({"/": "home" + links("/a/b/", "/c"), "/a/b/": "b", "/c": text("c")})
+    crawl(s.url)
+    old_layout = next(output.path.glob("pages/*/index.html")).relative_to(output.path / "pages")
+    for name in ("CNAME", old_layout):
+        (output.path / "offline" / name).parent.mkdir(exist_ok=True)
+        (output.path / "offline" / name).write_text("mine")
+    s.routes |= {"/": "home" + links("/c"), "/a/b/": answer(status=410), "/c": "now a page"}
+    for _ in range(2):
+        crawl(s.url)
+        assert names(output) == ["CNAME", "c/index.html", "index.html"]
+    assert not (output.path / "offline/a").exists()

@@ -255,7 +255,7 @@ def test_cookies_go_where_a_browser_would_send_them(site, monkeypatch, attribute
 
 @pytest.mark.parametrize("size", [1, 100])
 def test_the_jar_keeps_to_a_browsers_limits_and_keeps_the_session(size):
-    jar, url = Cookies(), "http://a.test/"
+    jar, url = Cookies(), Task("http://a.test/")
     for line in ["session=1", "huge=" + "x" * 5000, *(f"c{n}={'x' * size}" for n in range(900))]:
         jar.keep(url, HTTPHeaderDict({"Set-Cookie": line}))
     names = [pair.partition("=")[0] for pair in jar.header(url).split("; ")]
