@@ -20,6 +20,7 @@ from spider_plugins.reports.page import ReportPage
 
 _WRITTEN = (
     "report.html",
+    "changes.html",
     "pages.jsonl",
     "items.jsonl",
     "crawled_links.log",
@@ -87,7 +88,9 @@ def setup(spider: Crawl, options: Options) -> None:
                 if result.outcome is Outcome.OK and result.in_scope:
                     working.write(result.url + "\n")
         spider.output.write("report.html", page.render().encode(errors="replace"))
-        spider.log.info("ended: %s", summary.error or summary.figures)
+        for remark in summary.remarks:
+            spider.log.info("%s", remark)
+        spider.log.info("ended: %s", summary.error or summary.headline)
 
 
 def _line(result: Result) -> str:

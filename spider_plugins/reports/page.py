@@ -1,17 +1,11 @@
 """report.html: one self-contained page. Each table holds its first rows, so it opens at once."""
 
 import heapq
-import html
-import time
 from bisect import bisect
 from collections import Counter
 from functools import lru_cache
 from itertools import starmap
-from pathlib import Path
-from string import Template
-from urllib.parse import unquote
 
-from spider_base import VERSION
 from spider_base.plugin import (
     Crawl,
     Outcome,
@@ -19,7 +13,7 @@ from spider_base.plugin import (
     Summary,
     Table,
 )
-from spider_base.text import printable
+from spider_plugins.reports.frame import escaped, fill, framed, readable
 
 _TIMES = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 3)
 _TIME_LABELS = ("< 10 ms", "< 50 ms", "< 100 ms", "< 250 ms", "< 500 ms", "< 1 s", "< 3 s", "3 s +")
@@ -76,44 +70,27 @@ class ReportPage:
         }
         summary, config = self._summary, self._spider.config
         tables = [summary.broken_links, *summary.tables, self._redirects, slowest, self._skipped]
-        seed, more = _readable(next(iter(config.seeds.urls))), len(config.seeds.urls) - 1
-        alerts = [summary.error, summary.ended_by and f"Cut short by {summary.ended_by}."]
         reasons = " · ".join(f"{why}: {n:,}" for why, n in self._reasons.most_common(8))
-        template = Template(Path(__file__).with_name("report.html").read_text("utf-8"))
-        return template.substitute(
-            title=f"{config.job.capitalize()} report",
-            when=f"{time.strftime('%Y-%m-%d %H:%M %Z')} · {summary.seconds:.1f} s",
-            seed=seed + (f" and {more:,} more" if more else ""),
-            remarks="".join(f'<p class="error">{_text(each)}</p>' for each in alerts if each)
-            + "".join(f"<p>{_text(each)}</p>" for each in summary.remarks),
+        body = fill(
+            "report.html",
             figures="".join(starmap(_figure, summary.figures.items())),
             charts="".join(_chart(title, bars) for title, bars in charts.items() if bars),
             tables="".join(_table(t, reasons * (t is self._skipped)) for t in tables if t.total),
-            version=VERSION,
         )
-
-
-# Whatever came from a page or a user goes through _text on its way into the markup below.
-
-
-def _text(value: object) -> str:
-    return html.escape(printable(str(value)))
-
-
-def _readable(url: str) -> str:
-    text = unquote(url)
-    return _text(url if "\ufffd" in text else text)
+        title = f"{config.job.capitalize()} report"
+        return framed(config, summary, title, summary.remarks, body)
 
 
 def _figure(label: str, value: str) -> str:
     tone = "bad" if label in ("broken", "failed") and value != "0" else ""
-    return f'<div class="card figure {tone}"><b>{_text(value)}</b><span>{_text(label)}</span></div>'
+    inner = f"<b>{escaped(value)}</b><span>{escaped(label)}</span>"
+    return f'<div class="card figure {tone}">{inner}</div>'
 
 
 def _chart(title: str, bars: list[tuple[str, int, str]]) -> str:
     most = max(number for _, number, _ in bars)
     rows = "".join(
-        f'<span>{_text(label)}</span><i class="{tone}" style="width: {number / most:.1%}"></i>'
+        f'<span>{escaped(label)}</span><i class="{tone}" style="width: {number / most:.1%}"></i>'
         f"<b>{number:,}</b>"
         for label, number, tone in bars
     )
@@ -125,22 +102,22 @@ def _cell(value: object) -> str:
     if isinstance(value, int | float):
         return f'<td class="number">{value:,}'
     if isinstance(value, str) and value.startswith(("http://", "https://")) and " " not in value:
-        return f'<td><a href="{_text(value)}">{_readable(value)}</a>'
-    return f"<td>{_text(value or '')}"
+        return f'<td><a href="{escaped(value)}">{readable(value)}</a>'
+    return f"<td>{escaped(value or '')}"
 
 
 def _table(table: Table, note: str) -> str:
     if table.total > len(table.rows):
         note += f"{'. ' * bool(note)}{len(table.rows):,} are shown; all are in {table.file}."
     heads = "".join(
-        f'<th class="{"number" * isinstance(first, int | float)}"><button>{_text(name)}</button>'
+        f'<th class="{"number" * isinstance(first, int | float)}"><button>{escaped(name)}</button>'
         for name, first in zip(table.columns, table.rows[0], strict=False)
     )
     rows = "\n".join("<tr>" + "".join(map(_cell, row)) for row in table.rows)
     return f"""<section class="card">
-<header><h2>{_text(table.title)} <small>{table.total:,}</small></h2>
-<input type="search" placeholder="Search" aria-label="Search {_text(table.title)}"></header>
-<p class="soft">{_text(note)}</p>
+<header><h2>{escaped(table.title)} <small>{table.total:,}</small></h2>
+<input type="search" placeholder="Search" aria-label="Search {escaped(table.title)}"></header>
+<p class="soft">{escaped(note)}</p>
 <div class="rows"><table><thead><tr>{heads}</thead><tbody>
 {rows}
 </table></div></section>"""

@@ -1,0 +1,1 @@
+"""What a refresh has found: new, changed and gone pages, and changes.html."""

@@ -1,0 +1,98 @@
+"""Tells pages whose text has changed from those that were only touched, and finds gone ones."""
+
+import hashlib
+import re
+
+from spider_base.markup.scan import scan
+from spider_base.plugin import (
+    LARGE_BODY,
+    Change,
+    Crawl,
+    Mode,
+    Options,
+    Page,
+    Reason,
+    Result,
+    Summary,
+)
+from spider_base.urls import matches
+from spider_plugins.changes.editions import edition_of, is_html
+from spider_plugins.duplicates.params import Cleaner
+
+DIFFERENCES = "_differences"  # A note: the passages in which the page differs from the last.
+_DIGEST = "_text"  # A note, where the old text is not compared word by word.
+_STAMP = re.compile(rb"<(updated|lastBuildDate|pubDate|lastmod)>[^<]*+")  # Often just the time now.
+_DEFAULT_DEPTH = 100
+
+
+def setup(spider: Crawl, options: Options) -> None:
+    config = spider.config
+
+    @spider.on_response
+    def compare(page: Page) -> None:
+        is_feed = page.media_type.endswith("xml") and (page.size or 0) < LARGE_BODY
+        if not (page.is_html or is_feed) or page.failure or not page.is_new:
+            return
+        if "files" not in config.stores or not page.is_html:
+            _compare_digests(page)
+        elif page.previous and page.previous.sha256 != page.sha256:
+            _compare_texts(spider, page)
+
+    @spider.on_idle
+    def ask_for_unlinked(_: Crawl) -> None:
+        """What was saved and has lost its links may be gone, or hidden behind a notice."""
+        results, clean = spider.results, Cleaner(config).clean
+        if spider.mode is Mode.START or (
+            config.max_depth < _DEFAULT_DEPTH  # The links may be there, beyond it.
+            and any(each.cause is Reason.TOO_DEEP for each, _ in results.totals())
+        ):
+            return
+        urls = (each.url for each in results.only_earlier() if _is_still_wanted(spider, each))
+        spider.add_urls([u for u in urls if clean(u) == u and not results.get(u)], guess=True)
+
+    @spider.on_finish
+    def summarize(summary: Summary) -> None:
+        changes = summary.changes
+        if spider.mode is not Mode.REFRESH and not changes.keys() - {Change.NEW}:
+            return
+        counts = (f"{changes[k]:,} {k}" for k in (Change.NEW, Change.CHANGED, Change.GONE))
+        touched = changes[Change.TOUCHED]
+        remark = f"Since the last snapshot: {', '.join(counts)}."
+        remark += f" In {touched:,} more, only the markup differs." if touched else ""
+        summary.remarks.append(remark)
+        table = summary.table("Changes", "URL", "Change", "File")
+        for result in spider.results.where(change=(Change.NEW, Change.CHANGED, Change.GONE)):
+            table.add(result.url, result.change, result.path)
+        if config.output_directory and config.job == "snapshot":
+            from spider_plugins.changes.report import render
+
+            page = render(spider, summary, remark)
+            spider.output.write("changes.html", page.encode(errors="replace"))
+            summary.pages_to_open += ["changes.html"] * bool(table.total)
+
+
+def _is_still_wanted(spider: Crawl, saved: Result) -> bool:
+    pattern = spider.config.follow_url
+    if pattern and is_html(saved) and not matches(pattern, saved.url):
+        return False
+    return saved.change != Change.GONE and "#" not in saved.url and spider.in_scope(saved.url)
+
+
+def _compare_digests(page: Page) -> None:
+    content = page.scan().text.encode() if page.is_html else _STAMP.sub(b"", page.body)
+    digest = page.notes[_DIGEST] = hashlib.sha256(content).hexdigest()[:32]
+    page.reads_the_same = bool(page.previous and page.previous.notes.get(_DIGEST) == digest)
+
+
+def _compare_texts(spider: Crawl, page: Page) -> None:
+    if not (old := edition_of(spider.output.path, page.previous)):
+        return
+    if scan(old.body, old.content_type).text == page.scan().text:  # Ten times as quick as a tree.
+        page.reads_the_same = True
+        return
+    from spider_base.markup.tree import shown_lines
+    from spider_plugins.changes.words import passages
+
+    if found := passages(old.lines(), shown_lines(page.tree)):
+        page.notes[DIFFERENCES] = found
+    page.reads_the_same = not found
