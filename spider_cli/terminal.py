@@ -21,10 +21,12 @@ from spider_base.plugin import (
     Crawl,
     Mode,
     Outcome,
+    Progress,
+    Reason,
     Summary,
     Table,
 )
-from spider_base.text import counted, printable
+from spider_base.text import counted, listed, printable
 
 PLAIN_EVERY = 10  # Seconds between progress lines, where there is no terminal.
 _MOST_ROWS, _MOST_SOURCES, _MOST_REASONS = 50, 5, 6
@@ -99,17 +101,25 @@ class Terminal:
                 say(line)
 
 
+def progress_line(before: Progress, now: Progress, seconds: float) -> str:
+    """The time left is that in which the queue would empty, so there is none while it grows."""
+    counts = f"{now.done:,} done, {now.waiting:,} waiting"
+    if now.waits:
+        return f"{counts}. {describe_wait(now.waits[0])}; trying again"
+    rate, gain = (now.done - before.done) / max(seconds, 0.01), before.waiting - now.waiting
+    left = ", still finding more" if now.done > before.done else ""
+    if gain > 0:
+        left = f", about {timedelta(seconds=round(now.waiting * seconds / gain))} left"
+    note = now.note and f". {now.note}"
+    return f"{counts}, {now.failed:,} failed, {rate:,.1f} pages/s{left}{note}"
+
+
 def _show_progress(spider: Crawl, stack: ExitStack) -> None:
-    samples = deque([(time.monotonic(), spider.progress().done)], maxlen=40)
+    samples = deque([(time.monotonic(), spider.progress())], maxlen=40)
 
     def line() -> str:
-        done, waiting, failed, waits = spider.progress()
-        samples.append((time.monotonic(), done))
-        rate = (done - samples[0][1]) / max(samples[-1][0] - samples[0][0], 0.01)
-        if waits:
-            return f"{done:,} done, {waiting:,} waiting. {describe_wait(waits[0])}; trying again"
-        left = f", {timedelta(seconds=round(waiting / rate))} left" if rate > 0 else ""
-        return f"{done:,} done, {waiting:,} waiting, {failed:,} failed, {rate:,.1f} pages/s{left}"
+        samples.append((time.monotonic(), spider.progress()))
+        return progress_line(samples[0][1], samples[-1][1], samples[-1][0] - samples[0][0])
 
     if (screen := _Screen(sys.stderr)).isatty():
         from rich.console import Console
@@ -162,13 +172,13 @@ def _table_lines(table: Table) -> Iterator[str]:
 def closing_lines(spider: Crawl, summary: Summary) -> Iterator[str]:
     yield ""
     if summary.outcomes:
-        figures = ", ".join(f"{value} {label}" for label, value in summary.figures.items())
         ending = "Stopped after" if summary.ended_by else "Done in"
-        yield f"{ending} {summary.seconds:.1f} s: {figures}."
+        yield f"{ending} {summary.seconds:.1f} s: {summary.headline}."
     for outcome in (Outcome.BROKEN, Outcome.UNVERIFIED, Outcome.SKIPPED):
         reasons = [(n, why) for (each, why), n in summary.reasons.most_common() if each is outcome]
         for number, why in reasons[:_MOST_REASONS]:
-            yield f"  {number:>6,} {outcome}: {why}"
+            hosts = f" ({listed(summary.outside_hosts)})" if why == Reason.OUT_OF_SCOPE else ""
+            yield f"  {number:>6,} {outcome}: {why}{hosts}"
         if rest := sum(number for number, _ in reasons[_MOST_REASONS:]):
             yield f"  {rest:>6,} {outcome} for other reasons"
     yield from summary.remarks
@@ -176,9 +186,7 @@ def closing_lines(spider: Crawl, summary: Summary) -> Iterator[str]:
         goes_on = " The same command goes on from here." if spider.policy.resume else ""
         yield f"Cut short by {summary.ended_by}.{goes_on}"
     if folder := spider.config.output_directory:
-        entries = [
-            name for name in ("report.html", "offline/index.html") if (folder / name).exists()
-        ]
-        yield f"The output is in {folder}" + (
-            f"; open {' or '.join(entries)} there." if entries else "."
-        )
+        names = *summary.pages_to_open, "report.html", "offline/index.html"
+        entries = [name for name in names if (folder / name).exists()]
+        choice = " or ".join(filter(None, [", ".join(entries[:-1]), *entries[-1:]]))
+        yield f"The output is in {folder}" + (f"; open {choice} there." if choice else ".")

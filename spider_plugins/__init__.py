@@ -37,7 +37,13 @@ def _features(config: Config) -> Iterator[tuple[str, Options]]:
         yield "forms.login", config.sections["login"]
     if config.named("form"):
         yield "forms.search", {}
+    yield "duplicates.params", {}
+    if config.skip_views:
+        yield "duplicates.views", {}
+    yield "duplicates.runaway", {}
     yield f"jobs.{config.job}", {}
+    if config.stores:
+        yield "changes.compare", {}
     if config.strategy != "bfs":
         yield "strategies", {}
     if "extract" in config.sections:

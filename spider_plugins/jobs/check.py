@@ -17,7 +17,7 @@ from spider_base.plugin import (
     Summary,
     status_text,
 )
-from spider_base.text import counted, printable
+from spider_base.text import printable
 from spider_base.urls import is_malformed, resolve_all
 from spider_plugins.forms.walls import leads_to_login
 from spider_plugins.jobs import soft_404
@@ -59,12 +59,6 @@ def setup(spider: Crawl, options: Options) -> None:
         summary.status = summary.status or int(bool(broken))
         reasons = (link.reason for link in broken.values())
         summary.reasons.update((Outcome.BROKEN, r) for r in reasons if r in (NO_ANCHOR, MALFORMED))
-        unchecked = summary.outcomes[Outcome.SKIPPED]
-        if unchecked:
-            verb = "was" if unchecked == 1 else "were"
-            summary.remarks.append(
-                f"{counted(unchecked, 'URL')} {verb} skipped, and so not checked."
-            )
         _list_doubts(spider.results, summary)
         _list_blind_spots(spider, summary)
         summary.error = summary.error or _unseen_seed(spider.results)

@@ -124,7 +124,7 @@ def test_what_was_not_checked_is_counted(site, command):
     status, printed = command(s.url, "--job", "check", "--max-pages", 2)
     assert status == 0
     for words in (
-        "2 URLs were skipped, and so not checked",
+        "2 skipped.",
         "1 skipped: disallowed by robots.txt",
         "not reached: max_pages",
     ):

@@ -1,0 +1,82 @@
+"""Takes tracking parameters, session ids and those of drop_params out of links."""
+
+import fnmatch
+import re
+from collections.abc import Callable
+from urllib.parse import unquote
+
+from spider_base.plugin import Config, Crawl, Kind, Link, Options, Page
+
+_TRACKING = """utm_* mtm_* pk_campaign pk_kwd pk_source pk_medium fbclid gclid gclsrc gad_source
+    gbraid wbraid dclid srsltid msclkid yclid ttclid twclid igshid mc_cid mc_eid _ga _gl _hsenc
+    _hsmi __hs* hsctatracking mkt_tok vero_id oly_enc_id oly_anon_id"""
+_SESSIONS = "phpsessid jsessionid aspsessionid* cfid cftoken oscsid zenid"
+# Under these names, only a long random value is a session id.
+_MAYBE_SESSION = re.compile(
+    r"(?i)(?<![^?&;])((?:s|sid|sess|sessid|session|session_?id)=(?=[a-z]*\d)[a-z\d]{20,})(?![^&;])"
+)
+_IN_PATH = re.compile(r"(?i);(jsessionid|phpsessid)=[^/;]*")
+
+
+def setup(spider: Crawl, options: Options) -> None:
+    cleaner = Cleaner(spider.config)
+
+    def clean(url: str, page: Page) -> str:
+        return cleaner.clean(
+            url, is_own=spider.in_scope(url), is_session=lambda pair: _is_the_only(pair, page)
+        )
+
+    def clean_link(link: Link, page: Page) -> Link:
+        if link.kind is Kind.REDIRECT:
+            url = clean(link.url, page) if spider.in_scope(link.url) else link.url
+            if url in (page.url, *page.task.trail.split()):  # The server insists on the parameter.
+                return link
+            page.location = url
+        elif link.is_asset and not spider.in_scope(link.url):  # A CDN may have signed the query.
+            return link
+        else:
+            url = clean(link.url, page)
+        return link if url == link.url else link.replace(url=url)
+
+    spider.on_link(clean_link, marks="?;")
+
+
+class Cleaner:
+    def __init__(self, config: Config) -> None:
+        self._has_built_in = "none" not in config.drop_params
+        tracking, sessions = (each.split() * self._has_built_in for each in (_TRACKING, _SESSIONS))
+        given = [name for name in config.drop_params if name != "none"]
+        self._anywhere, self._on_own_site = _any_of(tracking), _any_of(tracking + sessions + given)
+
+    def clean(
+        self, url: str, *, is_own: bool = True, is_session: Callable[[str], bool] = bool
+    ) -> str:
+        path, mark, query = url.partition("?")
+        dropped = self._on_own_site if is_own else self._anywhere
+        parts = query.split("&")
+        kept = [part for part in parts if not dropped.match(unquote(part.partition("=")[0]))]
+        if is_own and self._has_built_in:
+            path = _IN_PATH.sub("", path)
+            kept = [p for p in kept if not (_MAYBE_SESSION.fullmatch(p) and is_session(p))]
+        if kept == parts:
+            return path + mark + query
+        return f"{path}?{'&'.join(kept)}" if any(kept) else path
+
+
+def _any_of(wildcards: list[str]) -> re.Pattern[str]:
+    """Brackets stand for themselves, as in filter[color]."""
+    patterns = (fnmatch.translate(each.replace("[", "[[]")) for each in wildcards)
+    return re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
+
+
+def _is_the_only(pair: str, page: Page) -> bool:
+    """A page has one session id. Where its links have several, they name different things."""
+    name = pair.partition("=")[0]
+    return page.memo(_session_pairs).get(name, {pair}) == {pair}
+
+
+def _session_pairs(page: Page) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for pair in _MAYBE_SESSION.findall("&".join(page.scan().hrefs.get(Kind.PAGE, ()))):
+        found.setdefault(pair.partition("=")[0], set()).add(pair)
+    return found
