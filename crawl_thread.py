@@ -23,6 +23,7 @@ from spider_base.frontier.load import CORES
 from spider_base.frontier.robots import MAX_ROBOTS_SIZE, RobotsTxt, parse_robots
 from spider_base.hooks import HookRunner
 from spider_base.markup.formats import identify
+from spider_base.messages import Request
 from spider_base.output.results import Results
 from spider_base.page import Page
 from spider_base.reasons import Reason
@@ -46,6 +47,7 @@ class Worker:
     config: Config
     policy: Policy
     parsers: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(CORES))
+    asking_robots: threading.Lock = field(default_factory=threading.Lock)
 
     def run(self) -> None:
         work = None
@@ -129,7 +131,7 @@ class Worker:
             links = Links({Kind.REDIRECT: {page.location: ""}}, {})
         elif page.size is None:
             links = NO_LINKS
-        elif page.not_modified and page.previous and (stored := page.previous.links).are_reusable:
+        elif stored := _stored_links(page):
             links = stored
         else:
             # Pages that arrive together are parsed in turn, so the first is done first.
@@ -150,6 +152,19 @@ class Worker:
         if page.is_new and self.stores and self.config.saves(page.url) and not self.table.is_sealed:
             self.stores.save(page)
             page.is_saved = True
+
+    def request_for(self, page: Page, url: str) -> Request:
+        """A request for something that the page loads, once it has passed all of a task's rules."""
+        task = self.table.admit(page.task, url)
+        with self.asking_robots:
+            while task.tier != Tier.SKIPPED and (work := self.table.robots_work(task)):
+                self.table.learn_robots(task, *self.ask_robots(work.robots_url or "", work))
+        request = self.client.request(task)
+        request.interval, refusal = self.table.terms_for(task)
+        request.is_task = False
+        if reason := refusal or self.hooks.call("request", url, request):
+            raise PageError(reason, Outcome.SKIPPED)
+        return request
 
     def ask_witness(self, work: Assignment) -> Attempt:
         page = self.page_for(work)
@@ -178,6 +193,12 @@ class Worker:
         if file.delay >= 10 and self.config.obey_robots:
             self.hooks.log.warning("%s asks for %g seconds between requests", url, file.delay)
         return attempt_of(page, NO_LINKS), file
+
+
+def _stored_links(page: Page) -> Links | None:
+    """After a 304, they spare the scan."""
+    stored = page.previous.links if page.not_modified and page.previous else NO_LINKS
+    return stored if stored.are_reusable and not page.rendered else None
 
 
 def start_threads(worker: Worker) -> list[threading.Thread]:

@@ -185,7 +185,8 @@ class Spider(Crawl):
         table, summary = self._table, self._summary
         downloads = self._downloads = Downloads(self.config, self.output)
         parts = self._client, downloads, self._runner, self._stores, self.results
-        threads = start_threads(Worker(self._queue, table, *parts, self.config, self.policy))
+        self._worker = Worker(self._queue, table, *parts, self.config, self.policy)
+        threads = start_threads(self._worker)
         try:
             give_up, next_commit = math.inf, time.monotonic() + 1
             while not table.is_sealed and (now := time.monotonic()) < give_up:
@@ -269,6 +270,9 @@ class Spider(Crawl):
 
     def progress(self) -> Progress:
         return self._table.progress()._replace(note=self._progress_note)
+
+    def request_for(self, page: Page, url: str) -> Request:
+        return self._worker.request_for(page, url)
 
     def sitemaps_of(self, url: str) -> tuple[str, ...]:
         return self._table.sitemaps_of(url)

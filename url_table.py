@@ -33,6 +33,7 @@ from spider_base.values import (
     Assignment,
     Attempt,
     Change,
+    Kind,
     Mode,
     Progress,
     Result,
@@ -219,6 +220,27 @@ class UrlTable:
                 self._wake.set()
             rest = self._take_rest()
         return self._after(*rest, keeps_one=True)
+
+    # Called for requests that a plug-in makes on a page's behalf. They are no rows.
+
+    def admit(self, source: Task, url: str) -> Task:
+        return self._scope.admit(source._replace(depth=0, hops=0), Kind.EMBED, url)
+
+    def robots_work(self, task: Task) -> Assignment | None:
+        with self._lock:
+            url = self._robots.next_url(task.url)
+            return Assignment(task, None, self._interval(task), url) if url else None
+
+    def learn_robots(self, task: Task, attempt: Attempt, robots: RobotsTxt) -> None:
+        with self._lock:
+            if (result := self._robots.learn(task, attempt, robots).result).reason:
+                self._robots.give_up(result)
+
+    def terms_for(self, task: Task) -> tuple[float, str | None]:
+        """Its host's interval, and why it may not be asked for."""
+        with self._lock:
+            refusal = self._robots.refusal(task)
+            return self._interval(task), task.refusal or (refusal.reason if refusal else None)
 
     def _after(
         self, due: list[Assignment], finished: list[Result], commit: bool, keeps_one: bool = False

@@ -62,10 +62,14 @@ def _sign_of(result: Result, wait: float, page: Page) -> Sign:
     return Sign.GOOD if result.status else Sign.NONE
 
 
+def _was_there(page: Page) -> bool:
+    return bool(page.previous and page.previous.change != Change.GONE)
+
+
 def _change_of(page: Page) -> Change:
-    if not page.previous or page.previous.change == Change.GONE:
+    if not (page.previous and _was_there(page)):
         return Change.NEW
-    if page.previous.sha256 == page.sha256:
+    if page.previous.sha256 == page.sha256 and page.reads_the_same is not False:
         return Change.UNCHANGED
     return Change.TOUCHED if page.reads_the_same else Change.CHANGED
 
@@ -74,11 +78,14 @@ def _succeeded(page: Page) -> Result:
     headers, path, change = page.headers, page.path, None
     if page.is_saved:
         change = _change_of(page)
+    elif page.status in (301, 308) and _was_there(page):
+        change = Change.MOVED
+    doubt = page.code_error or (page.doubt and printable(page.doubt))
     outcome = Outcome.REDIRECT if page.location else Outcome.OK
     return Result(
         page.task,
-        Outcome.UNVERIFIED if page.code_error else outcome,
-        page.code_error,
+        Outcome.UNVERIFIED if doubt else outcome,
+        doubt,
         page.status or None,
         page.content_type or None,
         page.size,
@@ -94,7 +101,7 @@ def _succeeded(page: Page) -> Result:
 
 def _failed(page: Page, error: PageError) -> Result:
     """It has a path if it is on disk though another store refused it, or was saved before."""
-    gone = page.previous and page.previous.change != Change.GONE and page.status in (404, 410)
+    gone = _was_there(page) and page.status in (404, 410)
     return Result(
         page.task,
         error.outcome,

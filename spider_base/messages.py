@@ -34,6 +34,7 @@ class Request:
     read: Literal["all", "markup", "none"] = "all"
     interval: float = 0  # The least seconds since the last request to its host.
     fetcher: "Fetcher | None" = None  # It answers in place of the crawl's own.
+    is_task: bool = True  # False if a plug-in makes it for a page, as a browser does.
 
     @property
     def url(self) -> str:

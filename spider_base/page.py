@@ -12,7 +12,7 @@ from urllib3 import HTTPHeaderDict
 
 from spider_base.errors import PageError
 from spider_base.markup.formats import SNIFFED, Format, decode, encoding_of, identify
-from spider_base.markup.scan import Scan, scan
+from spider_base.markup.scan import UTF_8, Scan, scan
 from spider_base.messages import Request, Response
 from spider_base.urls import resolve
 from spider_base.values import Kind, Link, Outcome, Result, Role, Task, Tier
@@ -45,7 +45,9 @@ class Page:
     path: str | None = None  # Its file in the output folder, once it is saved.
     previous: Result | None = field(default=None, repr=False)  # As last saved.
     not_modified: bool = False  # The server said 304, and the body is the saved one.
-    reads_the_same: bool = False  # A plug-in has found that only markup differs from `previous`.
+    reads_the_same: bool | None = None  # As `previous`, if a plug-in has compared their text.
+    doubt: str | None = None  # It is saved and followed, but unverified for this reason.
+    drawn: str | None = field(default=None, repr=False)  # See `draw`.
     notes: dict[str, Any] = field(default_factory=dict, repr=False)  # JSON, kept with the result.
     followed: list[Link] = field(default_factory=list, repr=False)
     last_round: Result | None = field(default=None, repr=False)  # See `ask_again`.
@@ -111,7 +113,7 @@ class Page:
 
     @property
     def is_asset(self) -> bool:
-        return bool(self.task.role & Role.ASSET)
+        return bool(self.task.role & Role.ANY_ASSET)
 
     @property
     def is_html(self) -> bool:
@@ -132,6 +134,15 @@ class Page:
         )
 
     @property
+    def rendered(self) -> bool:
+        return self.drawn is not None
+
+    def draw(self, markup: str) -> None:
+        """From now on, the text, scan, tree and links are this markup's. The body stays."""
+        self.forget()
+        self.drawn, self._encoding = markup, "utf-8"
+
+    @property
     def encoding(self) -> str:
         self._encoding = self._encoding or encoding_of(self.body, self.headers.get("content-type"))
         return self._encoding
@@ -139,14 +150,17 @@ class Page:
     @property
     def text(self) -> str:
         if self._text is None:
-            self._text = decode(self.body, self.encoding)
+            self._text = decode(self.body, self.encoding) if self.drawn is None else self.drawn
         return self._text
 
     def scan(self, *, anchors: bool = False) -> Scan:
         """The links and facts of an HTML or SVG body. For any other, it is empty."""
         if self._scan is None or self._scan.has_anchors < anchors:
             body = self.body if self.format in (Format.HTML, Format.SVG) else b""
-            self._scan = scan(body, self.headers.get("content-type"), anchors=anchors)
+            content_type = self.headers.get("content-type")
+            if self.drawn is not None:
+                body, content_type = self.drawn.encode(), UTF_8
+            self._scan = scan(body, content_type, anchors=anchors)
         return self._scan
 
     @property

@@ -11,7 +11,7 @@ from spider_base.errors import ConfigError, CrawlError, PageError, missing_drive
 from spider_base.fetch.client import Client
 from spider_base.frontier.scope import Scope
 from spider_base.hooks import Hooks
-from spider_base.messages import Fetcher, Request, Response
+from spider_base.messages import Fetcher, Request, Response, retry_after
 from spider_base.output.folder import Folder
 from spider_base.output.results import Results
 from spider_base.output.state import CrawlState
@@ -60,6 +60,7 @@ __all__ = [
     "Summary",
     "Table",
     "missing_driver",
+    "retry_after",
     "status_text",
 ]
 
@@ -103,6 +104,18 @@ class Crawl(Hooks, ABC):
     def request(self, url: str, referrer: str | None = None) -> Request:
         """A request with the crawl's headers for that URL, to give to `fetcher.send`."""
         return self._client.request(Task(url, role=Role.PAGE | Role.SEED, referrer=referrer))
+
+    @abstractmethod
+    def request_for(self, page: Page, url: str) -> Request:
+        """A request for something that the page loads. It has passed the `on_request` hooks.
+
+        Raises PageError if the scope, the settings or robots.txt rule the URL out.
+        """
+
+    def script_cookies(self, url: str) -> dict[str, str]:
+        """The crawl's cookies for that URL that a page's scripts may read: all but HttpOnly."""
+        jar = self._client.http.cookies
+        return {c.name: c.value for c in jar.fitting(Task(url)) if not c.http_only} if jar else {}
 
     def in_scope(self, url: str) -> bool:
         return self._scope.contains(url)

@@ -29,6 +29,13 @@ def resolve(href: str, base: str | None = None) -> str | None:
     return whole.partition("#")[0]
 
 
+def route_of(href: str) -> str:
+    """The fragment, as a browser writes it, if it is a route such as #/about or #!about."""
+    fragment = href.strip().partition("#")[2]
+    is_route = fragment.startswith(("/", "!")) and fragment.strip("/!")
+    return str(URL("http://a/#" + fragment).hash) if is_route else ""
+
+
 def is_malformed(href: str, base: str) -> bool:
     """Whether it is meant for the web, but no browser can read it."""
     return not URL.canParse(href, base) and href.lstrip().lower().startswith(("http", "//"))

@@ -44,6 +44,7 @@ class Kind(StrEnum):
     SCRIPT = "script"
     STYLE = "style"
     EMBED = "embed"  # A frame, or another asset that holds links itself.
+    GUESS = "guess"  # An asset that a script may load. If it is missing, that is no fault.
     REDIRECT = "redirect"
     LISTED = "listed"  # A page named by a sitemap.
     SITEMAP = "sitemap"
@@ -62,6 +63,10 @@ class Change(StrEnum):
     TOUCHED = "touched"  # Its markup has changed, but not the text that a reader sees.
     UNCHANGED = "unchanged"
     GONE = "gone"
+    MOVED = "moved"  # It now redirects for good.
+
+
+DEPARTURES: Final = Change.GONE, Change.MOVED
 
 
 class Mode(StrEnum):
@@ -96,6 +101,8 @@ class Role:
     IMAGE: Final = 64
     SCRIPT: Final = 128
     STYLE: Final = 256
+    DATA: Final = 512  # By a script.
+    ANY_ASSET: Final = ASSET | DATA
 
 
 ASSET_ROLES: Final[Mapping[str, int]] = {
@@ -104,6 +111,7 @@ ASSET_ROLES: Final[Mapping[str, int]] = {
     Kind.IMAGE: Role.ASSET | Role.IMAGE,
     Kind.SCRIPT: Role.ASSET | Role.SCRIPT,
     Kind.STYLE: Role.ASSET | Role.STYLE,
+    Kind.GUESS: Role.GUESS | Role.DATA,
 }
 
 

@@ -3,7 +3,9 @@
 import configparser
 import difflib
 import math
+import os
 import re
+import shutil
 from collections.abc import Callable, Iterable
 from datetime import date
 from pathlib import Path
@@ -143,6 +145,11 @@ def path(text: str) -> Path:
         return Path(line(text).replace("{date}", date.today().isoformat())).expanduser()
     except RuntimeError:
         raise ValueError(f"{text!r} names an unknown user's home") from None
+
+
+def program(text: str) -> Path:
+    """A bare name is looked for on the PATH."""
+    return Path((os.sep not in text and shutil.which(line(text))) or path(text))
 
 
 def stores(text: str) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from spider_base.urls import without_password
 
 Sections = Mapping[str, Mapping[str, str]]
 _PASSWORD = re.compile(r"(?i)(?<!by)(?<!com)pass(word|wd|phrase|code|key|(?![a-z]))")
-_NOT_IN_FORMAT_1 = "follow_url", "drop_params", "skip_views"
+_NOT_IN_FORMAT_1 = "follow_url", "drop_params", "skip_views", "render"
 # A job is a set of defaults, and the plug-in of the same name.
 JOBS = {
     "snapshot": {},
@@ -148,6 +148,15 @@ class Config:
     )
     sitemaps: bool = _setting(
         "no", read.switch, "Take seeds from robots.txt's sitemaps, or else /sitemap.xml.", True
+    )
+    render: str = _setting(
+        "auto",
+        read.one_of("auto", "always", "never"),
+        "Draw pages in a browser: auto (those that need JavaScript), always or never.",
+        True,
+    )
+    browser: Path | None = _setting(
+        "found", read.or_else("found", read.program), "The path of Chromium, Chrome or Edge."
     )
     user_agent: str = _setting(
         f"mini_spider/{VERSION}", read.line, "Its first word is the name for robots.txt.", True

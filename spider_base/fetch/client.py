@@ -6,6 +6,7 @@ Secrets are set for each origin, so that none goes where a link or a redirect ma
 import base64
 import threading
 import time
+from dataclasses import replace
 from functools import lru_cache
 
 from requests.structures import CaseInsensitiveDict
@@ -72,6 +73,27 @@ class Client:
     def send(self, request: Request) -> Response:
         if folder := self._folders.get(origin_of(request.url)):
             return folder.send(request)
+        jar, own_cookie = self.http.cookies, request.headers.get("Cookie")
+        response = self._send(request)
+        if not (jar and jar.choices and jar.choices.any and request.method == "GET"):
+            return response
+        gate = response.location if response.status not in (301, 308) else None
+        if not (gate and (task := jar.choices.trial(request.task, gate))):
+            return response
+        response.close()
+        again = replace(request, task=task, headers=request.headers.copy())
+        again.headers.pop("Cookie", None)
+        again.headers.update({"Cookie": own_cookie} if own_cookie else {})
+        answer = self._send(again)
+        if answer.location:
+            answer.close()
+            jar.choices.was_in_vain(gate)
+            return replace(response, chunks=iter(()))
+        for cookie in jar.choices.along(task):
+            jar.add(cookie)
+        return answer
+
+    def _send(self, request: Request) -> Response:
         if request.interval:
             self._keep_pace(host_of(request.url), request.interval)
         return self.http.send(request)

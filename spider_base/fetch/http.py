@@ -16,6 +16,7 @@ from spider_base.config.settings import Config
 from spider_base.errors import ConfigError, PageError
 from spider_base.fetch import open_files
 from spider_base.fetch.adapter import Adapter
+from spider_base.fetch.choices import Choices
 from spider_base.fetch.codings import decoded
 from spider_base.fetch.cookies import Cookies
 from spider_base.messages import CHUNK, Request, Response
@@ -33,7 +34,7 @@ class HttpFetcher:
         self.abort, self.aborted = self._adapter.abort, self._adapter.aborted
         self._rate, self._paid_until, self._lock = config.max_rate, 0.0, threading.Lock()
         self._piece = min(CHUNK, max(1024, config.max_rate // 10)) if config.max_rate else CHUNK
-        self.cookies: Cookies | None = Cookies(keeps_choices=not config.skip_views)
+        self.cookies: Cookies | None = Cookies(Choices() if config.skip_views else None)
         if config.cookies_file:
             try:
                 self.cookies.load(config.cookies_file)

@@ -30,11 +30,12 @@ class Offers:
         """`set_cookie` tells of a response just in. It is None for links that were stored."""
         self.catch_up()
         offers = []
-        # Nothing links to a guess, so what it links to is not part of the crawl either.
-        for kind, urls in () if source.role == Role.GUESS else links.found.items():
+        for kind, urls in links.found.items():
             if kind == Kind.REDIRECT:
                 offers += [self._redirect(source, url, set_cookie) for url in urls]
                 continue
+            if source.role & ~Role.COOKIE == Role.GUESS:
+                continue  # Nothing links to it, so what it links to is no part of the crawl either.
             offered, (depth, hops) = self._offered[kind], step(source, kind)
             if len(offered) > MAX_REMEMBERED:
                 offered.clear()

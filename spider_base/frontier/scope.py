@@ -22,7 +22,7 @@ MAX_REPEATS = 4
 _HOST_SHAPED = re.compile(r"(?i)([\w-]+\.)+[\w-]+")
 _STATIC = re.compile(r"(?i)[^?]*\.(png|gif|jpe?g|svg|webp|ico|css|js|woff2?)(\?|$)")
 _ROLES: dict[str, int] = {**ASSET_ROLES, Kind.SITEMAP: Role.SITEMAP}
-_LEAVES = Kind.ASSET, Kind.IMAGE, Kind.SCRIPT  # Assets that lead to no page.
+_LEAVES = Kind.ASSET, Kind.IMAGE, Kind.SCRIPT, Kind.GUESS  # Assets that lead to no page.
 _LEFT: dict[str, str] = {Kind.DROPPED: Reason.DROPPED, Kind.VIEW: Reason.VIEW}
 
 
@@ -115,7 +115,7 @@ class Scope:
     def _tier(self, url: str, role: int) -> int:
         if self.contains(url) or (role & Role.SITEMAP and site_of(url) in self._folders):
             return Tier.INSIDE
-        if role & (Role.ASSET | Role.SITEMAP) and (
+        if role & (Role.ANY_ASSET | Role.SITEMAP) and (
             self._config.external != "none" or site_of(url) in self._folders
         ):
             return Tier.OUTSIDE

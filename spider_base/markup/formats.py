@@ -18,6 +18,9 @@ class Format(Enum):
     SVG = auto()
     CSS = auto()
     SITEMAP = auto()
+    SCRIPT = auto()
+    MANIFEST = auto()
+    PLAYLIST = auto()
     OTHER = auto()
 
 
@@ -26,7 +29,18 @@ _FORMATS = {
     "application/xhtml+xml": Format.HTML,
     "image/svg+xml": Format.SVG,
     "text/css": Format.CSS,
+    "application/manifest+json": Format.MANIFEST,
+    **{
+        f"{top}/{x}javascript": Format.SCRIPT for top in ("text", "application") for x in ("", "x-")
+    },
+    **{
+        f"{top}/{x}mpegurl": Format.PLAYLIST
+        for top in ("audio", "application")
+        for x in ("", "x-", "vnd.apple.")
+    },
 }
+# Servers often give these a general type.
+_BY_NAME = re.compile(r"[^?]*(?:(\.webmanifest|manifest\.json)|\.m3u8)(?:\?|$)")
 _LOOKS_LIKE_HTML = re.compile(
     rb"(?i)<(!doctype html|html|head|body|title|meta|link|script|style"
     rb"|div|table|img|h1|br|[abp])[\s>]"
@@ -53,6 +67,8 @@ def identify(task: Task, content_type: str, start: bytes) -> tuple[str, Format]:
             return media_type, Format.SITEMAP
         if media_type.endswith("/xml") and _XHTML_ROOT.search(head[:1024]):
             return media_type, Format.HTML
+    if media_type not in _FORMATS and (name := _BY_NAME.match(task.url)):
+        return media_type, Format.MANIFEST if name[1] else Format.PLAYLIST
     return media_type, _FORMATS.get(media_type, Format.OTHER)
 
 

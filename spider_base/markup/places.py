@@ -58,6 +58,7 @@ ONLY_IF = {
     "input": ("type", ["image"]),
     "param": ("name", ["movie", "src"]),
 }
+_SOCIAL = re.compile("(?i)og:image(:url|:secure_url)?|twitter:image(:src)?")
 # The first that fits a <link>'s "REL as=AS type=TYPE" tells its kind. Any other is a page.
 _LINK_KINDS = {
     re.compile(pattern): kind
@@ -81,6 +82,10 @@ def places(tag: str, attributes: Mapping[str, str]) -> Mapping[str, Place]:
         told = f"{rel} as={loads} type={media_type}".lower()
         kind = next((k for fits, k in _LINK_KINDS.items() if fits.search(told)), Kind.PAGE)
         return ELEMENTS[tag] | {"href": Place(single, kind)} if kind else {}
+    if tag == "meta" and _SOCIAL.fullmatch(
+        attributes.get("property") or attributes.get("name", "")
+    ):
+        return {"content": Place(lazy, Kind.IMAGE)}
     if tag in ONLY_IF:
         name, values = ONLY_IF[tag]
         if attributes.get(name, "").strip().lower() not in values:

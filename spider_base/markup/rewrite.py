@@ -18,7 +18,7 @@ from w3lib.encoding import html_body_declared_encoding
 
 from spider_base.markup.formats import Format, decode, encoding_of, sniffable
 from spider_base.markup.places import ANY_ELEMENT, ELEMENTS, Place, places
-from spider_base.urls import MAX_URL_LENGTH, resolve, resolve_all
+from spider_base.urls import MAX_URL_LENGTH, resolve, resolve_all, route_of
 from spider_base.values import Kind
 
 Local = Callable[[str], str | None]  # A URL -> the relative path of its file, if it is saved.
@@ -142,6 +142,11 @@ class _Editor:
         """Nearly all links are here, so this does the least it can."""
         href = element.get("href") or ""
         address, mark, fragment = href.partition("#")
+        route = fragment[:1] in ("/", "!") and route_of(href)
+        page = route and self._resolve(address or self._base or self._url)
+        if route and (file := self._local(f"{page}{route}")):
+            element.set_attribute("href", file)
+            return
         if address not in self._targets:
             self._targets[address] = self._splice(address or "#", ELEMENTS["a"]["href"]).rstrip("#")
         if href and (target := self._targets[address]) != address:

@@ -14,14 +14,14 @@ from itertools import zip_longest
 import frostwork
 from w3lib.encoding import http_content_type_encoding
 
-from spider_base.markup import syntaxes
+from spider_base.markup import scripts, syntaxes
 from spider_base.markup.formats import decode, encoding_of, sniffable
 from spider_base.markup.places import ANY_ELEMENT, ELEMENTS, ONLY_IF, Place, places
 from spider_base.urls import resolve
 from spider_base.values import Kind
 
 MAX_TEXT_LENGTH = 200
-_UTF_8 = "text/html; charset=utf-8"
+UTF_8 = "text/html; charset=utf-8"
 _MAX_SRCDOC = 2**20
 Hrefs = dict[str, dict[str, str]]  # kind -> href less its fragment -> link text
 
@@ -29,7 +29,7 @@ Hrefs = dict[str, dict[str, str]]  # kind -> href less its fragment -> link text
 # hold another: frostwork takes quadratic time on nested groups, such as unclosed anchors.
 _GROUPS = {
     "link": ("rel", "as", "type"),
-    "meta": ("name",),
+    "meta": ("name", "property"),
     "img": ("alt", "title"),
     "area": ("alt", "title"),
     "iframe": ("srcdoc",),
@@ -91,6 +91,7 @@ def _first_pass(anchor: str) -> _Pass:
     first.schema.field_all(
         "stream", f"{anchor}::attr(href), {anchor} ::text, {anchor} img::attr(alt)"
     )
+    first.schema.field_all("code", "script::text")
     first.schema.one("others", _SIGNS_OF_OTHERS, {})
     return first
 
@@ -116,6 +117,10 @@ class Scan:
     def anchors(self) -> list[str]:
         """What a #fragment can name."""
         return self._first.get_all("anchors") if self.has_anchors else []
+
+    @property
+    def inline_scripts(self) -> list[str]:
+        return self._first.get_all("code")
 
     @property
     def canonical(self) -> str | None:
@@ -167,7 +172,7 @@ def scan(
     second = None if first.value("others") is None else _SECOND.schema.extract(body, label)
     if second and has_templates and second.get("inert") is not None:
         body = _without_templates(decode(body, encoding_of(body, content_type)))
-        return scan(body, _UTF_8, anchors=anchors, has_templates=False)
+        return scan(body, UTF_8, anchors=anchors, has_templates=False)
 
     pages = _anchor_texts(first, keep_fragments=False)
     hrefs: Hrefs = {Kind.PAGE: pages}
@@ -176,9 +181,13 @@ def scan(
     _FIRST.add_links(first, hrefs)
     if second:
         _SECOND.add_links(second, hrefs)
+    for code in first.get_all("code"):
+        if "import" in code:
+            is_json = code.lstrip().startswith(('{"', "{\n", "{\r", '{ "'))
+            add_found(hrefs, (scripts.import_map_links if is_json else scripts.script_links)(code))
     for row in first.value("iframe"):
         if 0 < len(inner := row["srcdoc"] or "") < _MAX_SRCDOC:
-            for kind, texts in scan(inner.encode(), _UTF_8).hrefs.items():
+            for kind, texts in scan(inner.encode(), UTF_8).hrefs.items():
                 hrefs.setdefault(kind, {}).update(texts)
     return Scan(hrefs, anchors, first, second, body, label)
 
@@ -201,6 +210,11 @@ def add_spans(hrefs: Hrefs, spans: Iterable[syntaxes.Span], kind: Kind, text: st
         if span.href[:5] != "data:":
             hrefs.setdefault(span.kind or kind, {}).setdefault(span.href.partition("#")[0], text)
     return hrefs
+
+
+def add_found(hrefs: Hrefs, found: scripts.Found) -> None:
+    for kind, href in found:
+        add_spans(hrefs, syntaxes.single(href), kind)
 
 
 def _anchor_texts(item: frostwork.Item, *, keep_fragments: bool) -> dict[str, str]:

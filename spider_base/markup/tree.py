@@ -20,8 +20,9 @@ _XPATH_WORDS = """and or div mod node text comment processing-instruction last p
 _INLINE = {"a", "abbr", "b", "bdi", "big", "cite", "code", "del", "dfn", "em", "font", "i", "ins"}
 _INLINE |= {"kbd", "mark", "q", "ruby", "s", "samp", "small", "span", "strong", "sub", "sup"}
 _INLINE |= {"time", "tt", "u", "var", "wbr"}
-_NEVER_SHOWN = {"script", "style", "template", "noscript", "iframe"}
+_NEVER_SHOWN = {"script", "style", "template", "iframe"}
 _HIDING = re.compile(r"(?i)display\s*:\s*none")
+_ON_A_CLICK = re.compile(r"(?i)until-found|tab(?!le)|panel|accordion|collaps|faq|answer")
 _parsers = threading.local()  # A parser has a lock, so sharing one would run them in turn.
 
 
@@ -108,7 +109,7 @@ def shown_lines(root: Element) -> list[str]:
         parts.append(" " * (each.tag == "a") if each.tag in _INLINE else "\0")
         if event == "end":
             parts.append(each.tail or "")
-        elif each.tag in _NEVER_SHOWN or _is_hidden(each):
+        elif _is_hidden(each):
             walk.skip_subtree()
         else:
             parts.append(each.text or "")
@@ -116,7 +117,11 @@ def shown_lines(root: Element) -> list[str]:
 
 
 def _is_hidden(element: Element) -> bool:
-    return element.get("hidden") is not None or bool(_HIDING.search(element.get("style", "")))
+    if element.tag in _NEVER_SHOWN:
+        return element.get("shadowrootmode") is None
+    if element.get("hidden") is None and not _HIDING.search(element.get("style", "")):
+        return False
+    return not _ON_A_CLICK.search(" ".join(element.values()))
 
 
 @lru_cache(maxsize=256)

@@ -100,7 +100,7 @@ class Results:
         sql = "SELECT url, packed_links FROM JOB_results CROSS JOIN JOB_urls USING (id)"
         for source, packed in self._state.each(sql) if urls else ():
             for kind, url, text in Links.search(packed, urls):
-                if kind not in (Kind.REDIRECT, Kind.DROPPED):
+                if kind not in (Kind.REDIRECT, Kind.DROPPED, Kind.GUESS):
                     yield url, source, text
 
     def totals(self) -> Iterator[tuple[Result, int]]:

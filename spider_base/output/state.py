@@ -178,11 +178,11 @@ class CrawlState:
         with self.transaction():
             self.all(
                 f"INSERT OR REPLACE INTO JOB_saved SELECT url, {RESULT} FROM {JOINED} "
-                "WHERE change != 'gone'"
+                "WHERE change NOT IN ('gone', 'moved')"
             )
             self.all(
                 "UPDATE JOB_saved SET change = 'gone' "
-                f"WHERE url IN (SELECT url FROM {JOINED} WHERE change = 'gone')"
+                f"WHERE url IN (SELECT url FROM {JOINED} WHERE change IN ('gone', 'moved'))"
             )
             self.all("DELETE FROM JOB_urls")
             self.all("DELETE FROM JOB_results")

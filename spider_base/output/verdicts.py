@@ -6,7 +6,7 @@ from spider_base.output.results import Results
 from spider_base.output.summary import Summary
 from spider_base.reasons import CODE_ERRORS, Reason
 from spider_base.text import counted
-from spider_base.values import BrokenLink, Change, Outcome, Role, Wait
+from spider_base.values import DEPARTURES, BrokenLink, Change, Outcome, Role, Wait
 
 
 def find_broken_links(results: Results) -> None:
@@ -37,7 +37,8 @@ def seed_failure(results: Results) -> str | None:
     """Why no seed gave a page, if none did and none is still waiting."""
     first = None
     for seed in results.where(role=Role.SEED):
-        if seed.outcome is Outcome.OK or seed.cause in (Reason.NOT_REACHED, *CODE_ERRORS):
+        has_page = seed.outcome is Outcome.OK or (seed.size is not None and not seed.location)
+        if has_page or seed.cause in (Reason.NOT_REACHED, *CODE_ERRORS):
             return None
         first = first or (None if seed.referrer else seed)
     return first and f"no seed gave a page. {first.url}: {results.end_of(first).reason}"
@@ -77,7 +78,7 @@ def count(results: Results, summary: Summary) -> None:
                 summary.status = 1
         if result.change:
             summary.changes[result.change] += number
-            if result.change != Change.GONE:
+            if result.change not in DEPARTURES:
                 summary.saved += number
                 summary.saved_bytes += result.size or 0
     if summary.reasons[Outcome.SKIPPED, Reason.OUT_OF_SCOPE]:

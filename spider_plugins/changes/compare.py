@@ -13,6 +13,7 @@ from spider_base.plugin import (
     Page,
     Reason,
     Result,
+    Role,
     Summary,
 )
 from spider_base.urls import matches
@@ -22,6 +23,7 @@ from spider_plugins.duplicates.params import Cleaner
 DIFFERENCES = "_differences"  # A note: the passages in which the page differs from the last.
 _DIGEST = "_text"  # A note, where the old text is not compared word by word.
 _STAMP = re.compile(rb"<(updated|lastBuildDate|pubDate|lastmod)>[^<]*+")  # Often just the time now.
+_VERSIONED = re.compile(r"(?i)[^?]*\.(css|m?js|json|png|jpe?g|gif|svg|webp|ico|woff2?)\?")
 _DEFAULT_DEPTH = 100
 
 
@@ -35,7 +37,7 @@ def setup(spider: Crawl, options: Options) -> None:
             return
         if "files" not in config.stores or not page.is_html:
             _compare_digests(page)
-        elif page.previous and page.previous.sha256 != page.sha256:
+        elif page.previous and _may_differ(page, page.previous):
             _compare_texts(spider, page)
 
     @spider.on_idle
@@ -47,21 +49,30 @@ def setup(spider: Crawl, options: Options) -> None:
             and any(each.cause is Reason.TOO_DEEP for each, _ in results.totals())
         ):
             return
-        urls = (each.url for each in results.only_earlier() if _is_still_wanted(spider, each))
-        spider.add_urls([u for u in urls if clean(u) == u and not results.get(u)], guess=True)
+        urls = [
+            each.url
+            for each in results.only_earlier()
+            if _is_still_wanted(spider, each) and clean(each.url) == each.url
+            if not results.get(each.url)
+        ]
+        if any(map(_VERSIONED.match, urls)):  # style.css?v=1 is not missed once there is a ?v=2.
+            linked = {each.url.partition("?")[0] for each in results.where(role=Role.ASSET)}
+            urls = [u for u in urls if not (_VERSIONED.match(u) and u.partition("?")[0] in linked)]
+        spider.add_urls(urls, guess=True)
 
     @spider.on_finish
     def summarize(summary: Summary) -> None:
         changes = summary.changes
         if spider.mode is not Mode.REFRESH and not changes.keys() - {Change.NEW}:
             return
-        counts = (f"{changes[k]:,} {k}" for k in (Change.NEW, Change.CHANGED, Change.GONE))
+        told = [Change.NEW, Change.CHANGED, Change.GONE] + [Change.MOVED] * bool(changes["moved"])
+        counts = (f"{changes[kind]:,} {kind}" for kind in told)
         touched = changes[Change.TOUCHED]
         remark = f"Since the last snapshot: {', '.join(counts)}."
         remark += f" In {touched:,} more, only the markup differs." if touched else ""
         summary.remarks.append(remark)
         table = summary.table("Changes", "URL", "Change", "File")
-        for result in spider.results.where(change=(Change.NEW, Change.CHANGED, Change.GONE)):
+        for result in spider.results.where(change=told):
             table.add(result.url, result.change, result.path)
         if config.output_directory and config.job == "snapshot":
             from spider_plugins.changes.report import render
@@ -78,10 +89,18 @@ def _is_still_wanted(spider: Crawl, saved: Result) -> bool:
     return saved.change != Change.GONE and "#" not in saved.url and spider.in_scope(saved.url)
 
 
+def _may_differ(page: Page, previous: Result) -> bool:
+    drawn = page.notes.get("drawn")
+    if drawn and not page.rendered:  # This time it could not be drawn.
+        return False
+    return previous.sha256 != page.sha256 or drawn != previous.notes.get("drawn")
+
+
 def _compare_digests(page: Page) -> None:
     content = page.scan().text.encode() if page.is_html else _STAMP.sub(b"", page.body)
     digest = page.notes[_DIGEST] = hashlib.sha256(content).hexdigest()[:32]
-    page.reads_the_same = bool(page.previous and page.previous.notes.get(_DIGEST) == digest)
+    if earlier := page.previous and page.previous.notes.get(_DIGEST):
+        page.reads_the_same = earlier == digest
 
 
 def _compare_texts(spider: Crawl, page: Page) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spider_base.markup.formats import Format, decode, encoding_of, identify
+from spider_base.markup.scan import UTF_8
 from spider_base.plugin import Result
 
 
@@ -28,6 +29,9 @@ def edition_of(folder: Path, saved: Result | None) -> Edition | None:
     """None unless it is HTML, and its very bytes are still there."""
     if not (saved and saved.path and is_html(saved)):
         return None
+    if drawn := saved.notes.get("drawn"):
+        with suppress(OSError):
+            return Edition(drawn, (folder / drawn).read_bytes(), UTF_8)
     if edition := _read(folder, saved.path, saved):
         return edition
     runs = sorted((each.name for each in folder.glob("history/*")), reverse=True)

@@ -4,13 +4,12 @@ One edit to a post also changes the lists that quote it, and one deleted post mo
 Such a passage is an echo: its words are those of another page, to which its own page links.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
 from spider_base.plugin import Change, Crawl, Kind, Result, Role
 from spider_plugins.changes.compare import DIFFERENCES
-from spider_plugins.changes.editions import edition_of
+from spider_plugins.changes.editions import edition_of, is_html
 from spider_plugins.changes.words import BREAK, Passage, Piece, marked, words_of
 
 _MOST_EDITS = 1000  # Different ones. Pages with further edits are only listed.
@@ -26,6 +25,7 @@ class Edit:
     pieces: list[Piece]
     urls: list[str] = field(default_factory=list)
     is_echo: bool = False
+    count: int = 0  # Pages so far with this old and new text.
 
 
 @dataclass
@@ -40,13 +40,20 @@ class Entries:
         self._spider, self._results = spider, spider.results
         self._text_of = lru_cache(maxsize=256)(self._read)
         self._origins: set[str] = set()  # Changed pages that are not known to be lists.
+        self._count = 0
         self.others: list[str] = []  # Changed URLs with no words to show.
 
     def find(self) -> list[Entry]:
         """Those on the fewest pages first."""
-        edits = self._edits()
-        pages = sum(1 for _ in self._results.where(role=Role.PAGE, saved=True)) if edits else 0
-        local = [edit for edit in edits if len(edit.urls) < min(_SITE_WIDE, max(3, pages / 2))]
+        groups = self._edits()
+        pages = sum(1 for _ in self._results.where(role=Role.PAGE, saved=True)) if groups else 0
+        many, local, shared = min(_SITE_WIDE, max(3, pages / 2)), list[Edit](), list[Edit]()
+        for group in groups:  # The same words in other sentences are one edit only if all have it.
+            if len(urls := sorted({url for edit in group for url in edit.urls})) < many:
+                local += group
+            else:
+                shared.append(Edit(group[0].passage, group[0].pieces, urls))
+        edits = local + shared
         local.sort(key=lambda edit: len(edit.passage[2]))  # A quote is shorter than its source.
         for test in (self._is_shifted, self._is_quote):
             for edit in local:
@@ -61,32 +68,41 @@ class Entries:
             entries[key].edits.append(edit)
         return sorted(entries.values(), key=lambda entry: len(entry.urls))
 
-    def _edits(self) -> Iterable[Edit]:
-        edits: dict[tuple[Piece, ...], Edit] = {}
+    def _edits(self) -> list[list[Edit]]:
+        """Grouped by the words that were removed and added."""
+        groups: dict[tuple[Piece, ...], list[Edit]] = {}
         by_text: dict[tuple[str, ...], Edit] = {}
         for result in self._results.where(change=[Change.CHANGED]):
             self._origins.add(result.url)
             is_listed = False
             for passage in result.notes.get(DIFFERENCES, ()):
-                texts = tuple(passage[1:])
-                if texts not in by_text and len(by_text) < _MOST_EDITS:
-                    pieces = marked(passage)
-                    key = tuple(piece for piece in pieces if piece[0] != "same")
-                    by_text[texts] = edits.setdefault(key, Edit(passage, pieces))
-                if (edit := by_text.get(texts)) and edit.urls[-1:] != [result.url]:
+                edit = by_text.get(texts := tuple(passage[1:]))
+                # What stands before a passage tells it apart, until many pages have it.
+                is_new = not edit or (edit.passage != passage and edit.count < _SITE_WIDE)
+                if is_new and self._count < _MOST_EDITS:
+                    pieces, self._count = marked(passage), self._count + 1
+                    edit = by_text[texts] = Edit(passage, pieces, count=edit.count if edit else 0)
+                    groups.setdefault(tuple(p for p in pieces if p[0] != "same"), []).append(edit)
+                if edit and edit.urls[-1:] != [result.url]:
                     edit.urls.append(result.url)
-                    is_listed = True
+                    edit.count, is_listed = edit.count + 1, True
             self.others += [] if is_listed else [result.url]
-        return edits.values()
+        return list(groups.values())
 
     def _is_shifted(self, edit: Edit, url: str) -> bool:
         """Whether pages have entered or left a list."""
         now, before = _page_links(self._results.get(url)), _page_links(self._results.earlier(url))
         moved = sorted(now.keys() ^ before.keys())
-        labels = {now.get(each) or before.get(each) for each in moved}
-        if all(text.strip() in labels for kind, text in edit.pieces if kind != "same"):
-            return True
+        labels = {now.get(each) or before.get(each): each for each in moved}
+        targets = [labels.get(text.strip()) for kind, text in edit.pieces if kind != "same"]
+        if all(targets):  # Only links differ. That is news, unless a list has moved along.
+            return any(map(self._has_a_card, moved)) or len(moved) > len(targets)
         return self._is_found(edit, moved)
+
+    def _has_a_card(self, url: str) -> bool:
+        result = self._results.get(url)
+        is_new = result and result.change == Change.NEW and is_html(result)
+        return bool(is_new or (result and result.change in (Change.GONE, Change.MOVED)))
 
     def _is_quote(self, edit: Edit, url: str) -> bool:
         """Whether it follows another page's edit. A word or two may do so by chance."""

@@ -33,12 +33,12 @@ class _Report:
         shown = own[: _MOST_ENTRIES - _FEW] + own[_MOST_ENTRIES - _FEW :][-_FEW:]
         cards = [self._edited(entry) for entry in shown if len(entry.urls) <= _FEW]
         rest: dict[str, list[str]] = {}
-        for change in (Change.NEW, Change.GONE):
+        for change in (Change.NEW, Change.GONE, Change.MOVED):
             count = 0
             for result in self._results.where(change=[change]):
                 saved = result if change is Change.NEW else self._results.earlier(result.url)
                 if saved and is_html(saved) and (count := count + 1) <= _MOST_ENTRIES:
-                    cards.append(self._card(change, saved, ""))
+                    cards.append(self._card(change, saved, _moved_to(result)))
                 else:
                     rest.setdefault(change, []).append(result.url)
         cards += [self._edited(entry) for entry in shown if len(entry.urls) > _FEW]
@@ -99,7 +99,13 @@ class _Report:
     def _editions(self, result: Result) -> str:
         old = edition_of(self._folder, self._results.earlier(result.url))
         return " · ".join(
-            filter(None, [_file(old and old.name, "before"), _file(result.path, "now")])
+            filter(
+                None,
+                [
+                    _file(old and old.name, "before"),
+                    _file(result.notes.get("drawn", result.path), "now"),
+                ],
+            )
         )
 
 
@@ -111,6 +117,10 @@ def _words(edits: Sequence[Edit]) -> str:
         lines.append(f'<p class="words">{" ".join(parts)}</p>')
     more = '<p class="soft">There are more edits; compare the two editions.</p>'
     return "".join(lines) + more * (len(edits) > MAX_PASSAGES)
+
+
+def _moved_to(result: Result) -> str:
+    return f'<p class="links">Now at {_link(result.location)}</p>' if result.location else ""
 
 
 def _cut(text: str) -> str:

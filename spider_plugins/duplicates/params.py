@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+from collections import Counter
 from collections.abc import Callable
 from urllib.parse import unquote
 
@@ -13,7 +14,7 @@ _TRACKING = """utm_* mtm_* pk_campaign pk_kwd pk_source pk_medium fbclid gclid g
 _SESSIONS = "phpsessid jsessionid aspsessionid* cfid cftoken oscsid zenid"
 # Under these names, only a long random value is a session id.
 _MAYBE_SESSION = re.compile(
-    r"(?i)(?<![^?&;])((?:s|sid|sess|sessid|session|session_?id)=(?=[a-z]*\d)[a-z\d]{20,})(?![^&;])"
+    r"(?i)(?<![^?&;])((?:s|sid|sess|sessid|session|session_?id)=(?=[a-z_-]*\d)[\w-]{20,})(?![^&;])"
 )
 _IN_PATH = re.compile(r"(?i);(jsessionid|phpsessid)=[^/;]*")
 
@@ -23,7 +24,7 @@ def setup(spider: Crawl, options: Options) -> None:
 
     def clean(url: str, page: Page) -> str:
         return cleaner.clean(
-            url, is_own=spider.in_scope(url), is_session=lambda pair: _is_the_only(pair, page)
+            url, is_own=spider.in_scope(url), is_session=lambda pair: _is_session(pair, url, page)
         )
 
     def clean_link(link: Link, page: Page) -> Link:
@@ -32,8 +33,8 @@ def setup(spider: Crawl, options: Options) -> None:
             if url in (page.url, *page.task.trail.split()):  # The server insists on the parameter.
                 return link
             page.location = url
-        elif link.is_asset and not spider.in_scope(link.url):  # A CDN may have signed the query.
-            return link
+        elif "#" in link.url or (link.is_asset and not spider.in_scope(link.url)):
+            return link  # A script reads a route's query, and a CDN may have signed an asset's.
         else:
             url = clean(link.url, page)
         return link if url == link.url else link.replace(url=url)
@@ -69,14 +70,17 @@ def _any_of(wildcards: list[str]) -> re.Pattern[str]:
     return re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
 
 
-def _is_the_only(pair: str, page: Page) -> bool:
-    """A page has one session id. Where its links have several, they name different things."""
-    name = pair.partition("=")[0]
-    return page.memo(_session_pairs).get(name, {pair}) == {pair}
+def _is_session(pair: str, url: str, page: Page) -> bool:
+    """A page has one session id, on all its links. If it may tell which page is meant, it stays."""
+    name, _, value = pair.partition("=")
+    if value in page.headers.get("set-cookie", "") + page.request.headers.get("cookie", ""):
+        return True
+    links = page.memo(_session_pairs).get(name, Counter())
+    return links.keys() <= {pair} and (links[pair] > 1 or "&" in url or not links)
 
 
-def _session_pairs(page: Page) -> dict[str, set[str]]:
-    found: dict[str, set[str]] = {}
+def _session_pairs(page: Page) -> dict[str, Counter[str]]:
+    found: dict[str, Counter[str]] = {}
     for pair in _MAYBE_SESSION.findall("&".join(page.scan().hrefs.get(Kind.PAGE, ()))):
-        found.setdefault(pair.partition("=")[0], set()).add(pair)
+        found.setdefault(pair.partition("=")[0], Counter())[pair] += 1
     return found

@@ -4,13 +4,16 @@ import re
 
 Pairs = frozenset[tuple[str, str]]
 
+PAGE_SIZE = re.compile(r"(?i).*(per.?page|page.?size|limit|count)|size|num|n")
 PAGING = re.compile(
-    r"(?i)(?!.*(per|size|count|limit$))(.*pag(e|ed|ina|ination|en)(\W|_)?(no|nr|num|number|\d+)?"
-    r"|page(from|until)|pg|pn|p|(.*[\W_])?(start|offset|cursor)|limitstart|skip|after|before|from)"
+    r"(?i)(?!.*(per.?page|size|count|limit$))(.*(pag(e|ina)|seite).*|pg|pn|p|limitstart|skip|after"
+    r"|before|from|until|continu.*|updated-max|max_id|(.*[\W_])?(start|offset|cursor))"
 )
-# These tell which page it is, and not how it is shown.
+# These tell which page it is, and not how it is shown. The first do so beyond doubt.
+_THINGS = "article|art|post|topic|thread|item|product|news|story|doc|file|attachment|download"
+CONTENT = re.compile(rf"(?i)id|({_THINGS})[-_]?(id)?|.*dl")
 IDENTITY = re.compile(
-    r"(?i).*id|[pqt]|title|name|slug|path|route|article|post|topic|thread|item|product|doc|file"
+    rf"(?i){CONTENT.pattern[4:]}|.*id|[pqt]|title|name|slug|path|route|cat|option"
 )
 
 

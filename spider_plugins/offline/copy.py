@@ -17,13 +17,15 @@ from urllib.parse import quote
 
 from spider_base import VERSION
 from spider_base.markup.formats import Format, identify
+from spider_base.markup.scan import UTF_8
 from spider_base.plugin import MAX_HOPS, Change, Crawl, Options, Outcome, Result, Summary
 from spider_base.urls import site_of
 from spider_plugins.offline import forks
-from spider_plugins.offline.names import Names, rank
+from spider_plugins.offline.names import Names, digest_of, rank
 
 _MOST_IN_MEMORY = 50_000
 _MOST_SEEDS = 1000
+_DEPARTURES = Change.GONE, Change.MOVED
 _PERMANENT = 301, 308
 _HEAD = '<!doctype html><meta charset="utf-8"><title>Offline copy</title>\n'
 
@@ -113,9 +115,7 @@ class _Copy:
     def _has_left(self, earlier: Result) -> bool:
         """A passing redirect, as to a maintenance page, does not replace a good copy."""
         now = self._results.get(earlier.url)
-        if now and now.status in _PERMANENT and self._results.end_of(now).change:
-            return True
-        return Change.GONE in (earlier.change, now and now.change)
+        return earlier.change == Change.GONE or bool(now and now.change in _DEPARTURES)
 
     def _end_of(self, url: str) -> str:
         result = self._results.get(url)
@@ -136,7 +136,9 @@ class _Copy:
         targets = {url: self._name_of(url) for urls in result.links.found.values() for url in urls}
         targets |= {old: self._name_of(new) for old, new in result.renamed_links.items()}
         name = targets[result.url] = self._name_of(result.url) or ""
-        inputs = repr((VERSION, name, result.sha256, result.content_type, list(targets.values())))
+        inputs = repr(
+            (VERSION, name, digest_of(result), result.content_type, list(targets.values()))
+        )
         job = _Job(result, name, targets, hashlib.sha256(inputs.encode()).hexdigest()[:20])
         stamp = "" if self._is_first else self._stamp(job)
         return None if stamp and stamp == self._spider.recall(f"offline/{name}") else job
@@ -151,17 +153,19 @@ class _Copy:
 
     def _write(self, job: _Job) -> None:
         result, folder = job.result, posixpath.dirname(job.name)
-        content: bytes | Path = Path(f"{self._root}/{result.path}")
+        drawn = result.notes.get("drawn")
+        content: bytes | Path = Path(f"{self._root}/{drawn or result.path}")
+        content_type = UTF_8 if drawn else result.content_type
 
         def local(url: str) -> str | None:
             target = job.targets.get(url)
             return target and _relative(target, folder)
 
-        _, form = identify(result.task, result.content_type or "", b"")
+        _, form = identify(result.task, content_type or "", b"")
         if form in (Format.HTML, Format.SVG, Format.CSS):
             with self._spider.output.writing(), open(content, "rb", buffering=0) as file:
                 body = file.read()
-            copy = self._rewrite(body, result.content_type, form, result.url, local)
+            copy = self._rewrite(body, content_type, form, result.url, local)
             content = content if copy == body else copy
         self._spider.output.write(f"offline/{job.name}", content)
 
@@ -174,8 +178,9 @@ class _Copy:
         entries |= {url: name for url in self._earlier_seeds if (name := self._name_of(url))}
         if entries and self._names.reserve("index.html"):
             yield "index.html", _page_of_links(entries, "")
-        for moved in self._results.where(Outcome.REDIRECT):
-            target = self._name_of(moved.url) if moved.status in _PERMANENT else None
+        for moved in self._results.where(Outcome.REDIRECT, guesses=True):
+            is_move = moved.status in _PERMANENT and moved.location != moved.url + "/"
+            target = self._name_of(moved.url) if is_move else None
             if (
                 target
                 and target.endswith(".html")

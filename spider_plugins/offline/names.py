@@ -27,6 +27,11 @@ def rank(saved: Result) -> int:
     return 2 if mark or "#" in saved.url else int(bool(last) and "." not in last)
 
 
+def digest_of(saved: Result) -> str:
+    """Of what the copy is made from, which for a drawn page is not the body."""
+    return str(saved.notes.get("drawn") or saved.sha256)
+
+
 class Names:
     """The site `root` is at the top, and every other in a folder named as in pages/."""
 
@@ -59,8 +64,8 @@ class Names:
         """False if the URL shares the file of another, which has the same name and bytes."""
         for name in self._choices(saved):
             if self._can_be_folder(posixpath.dirname(name)):
-                holder = self._take(name, saved.sha256 or "")
-                if holder in (None, (name, saved.sha256)):
+                holder = self._take(name, digest_of(saved))
+                if holder in (None, (name, digest_of(saved))):
                     self._db.execute("INSERT OR IGNORE INTO urls VALUES (?, ?)", [saved.url, name])
                     return holder is None
         return False
@@ -71,7 +76,7 @@ class Names:
     def for_redirect(self, url: str) -> str | None:
         """A free name at which a static host would answer for this URL."""
         path, mark, _ = target_of(url).partition("?")
-        name = path if path.lower().endswith(_HTML) else path.removesuffix("/") + "/index.html"
+        name = path + "index" * path.endswith("/") + ".html" * (not path.lower().endswith(_HTML))
         parts = list(map(own_name, name.split("/")[1:]))
         if mark or site_of(url) != self._root or None in parts or len(name) > _LONGEST:
             return None
@@ -115,11 +120,9 @@ class Names:
         elif own and own.endswith(ending):
             yield folder + own
         elif own:
-            if is_html:
-                yield f"{folder}{own}/index.html"
-            elif "." not in own and ending not in _BINDING:
+            if "." not in own and ending not in _BINDING + _HTML:
                 yield folder + own
-            yield folder + own + ending
+            yield folder + own + ending  # Static hosts serve about.html as /about.
         yield folder + hashed
         yield top + hashed
         yield hashed

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loopback import answer, links
+from loopback import answer, links, moved
 from spider_plugins.changes.words import _roughly, marked, passages
 
 WORDS = ["tea", "leaf", "kettle", "water", "steep", "cup", "garden", "spring", "roast", "clay"]
@@ -48,6 +48,28 @@ def test_a_page_is_gone_once_and_new_when_it_returns(site, crawl, output):
     assert [crawl(s.url).changes["gone"] for _ in range(2)] == [1, 0]
     s.routes["/a"] = "a"
     assert crawl(s.url).changes["new"] == 1
+
+
+def test_a_move_is_followed_and_old_versions_of_a_stylesheet_are_let_go(site, crawl, output):
+    sheet = "<link rel=stylesheet href=/s.css?v={}>"
+    s = site({"/": sheet.format(1) + links("/a"), "*": "page"})
+    crawl(s.url)
+    s.routes |= {"/": sheet.format(2), "/a": moved("/b", 301)}
+    crawl(s.url)
+    assert changes(output) == {"": "changed", "a": "moved", "b": "new", "s.css?v=2": "new"}
+
+
+def test_each_page_has_its_own_sentence_and_an_added_link_is_news(site, crawl, output):
+    def routes(days, link):
+        pages = {f"/{n}": f"<h1>Rule {n}</h1><p>{days} days" for n in range(2)}
+        return {"/": links(*range(9)), "/8": f"<p>Files<p>{link}", "*": "page"} | pages
+
+    s = site(routes(30, ""))
+    crawl(s.url)
+    s.routes = routes(14, "<a href=/7>Recall</a>")
+    crawl(s.url)
+    report = (output.path / "changes.html").read_text()
+    assert "Rule 0" in report and "Rule 1" in report and "<details" not in report
 
 
 def blog(posts, menu):

@@ -28,7 +28,8 @@ def canonical(href):
     [
         ("/a?utm_source=x&id=7&FBCLID=1", "/a?id=7", {}),
         ("/a;jsessionid=AB12?x=1", "/a?x=1", {}),
-        (f"/a?sid={SID}", "/a", {}),
+        (f"/a?t=1&sid={SID}", "/a?t=1", {}),
+        (f"/a?sid={SID}", f"/a?sid={SID}", {}),
         ("/a?sid=41&s=tea&x=%20+", "/a?sid=41&s=tea&x=%20+", {}),
         ("/a?f%5Bc%5D=1&Sort=up&id=1", "/a?id=1", {"drop_params": "sort=, f[*"}),
         ("/a?utm_source=x&sort=up", "/a?utm_source=x", {"drop_params": ["none", "sort"]}),
@@ -67,6 +68,10 @@ def test_a_redirect_loses_a_session_id_unless_the_server_insists(site, crawl, ou
             ["?f=a&f=b", "?f=b", "?f=a&per_page=9"],
         ),
         ("/p?c=1&page=2", canonical("/p?c=1") + links("?c=2"), ["?c=1", "?c=2"], []),
+        ("/p", nofollow("?download=7", "?page=2&limit=9"), ["?download=7", "?page=2&limit=9"], []),
+        ("/p?k=1", canonical("/p") + "<a href=?k=2x>Older posts</a>", ["?k=2x"], []),
+        ("/p", "<a rel=nofollow href=?waist=28>28</a>", [], ["?waist=28"]),
+        ("/p?t=1", "<p id=p77>" + links("?p=77#p77", "?p=99#p99"), ["?p=99"], ["?p=77"]),
         ("/p?id=1", canonical("/p") + links("?id=2"), ["?id=2"], []),
         ("/p?v=a&ref=x", canonical("/p?v=a") + links("?v=b&ref=x"), ["?v=a"], ["?v=b&ref=x"]),
         (
@@ -112,6 +117,7 @@ def test_a_plugin_may_follow_a_view(site, spider):
     ("switch", "cookie", "lasts"),
     [
         ("/set?lang=fr", "lang=fr", False),
+        ("/set?l=fr", "session_lang=fr_FR", False),
         ("/currency/usd", "money=USD", False),
         ("/set?mobile=1", "mobile=1", False),
         ("/enter?ok=yes", "adult=yes", True),
@@ -127,6 +133,15 @@ def test_a_links_choice_lasts_for_its_redirects_and_a_gate_stays_open(
     crawl(s.url)
     sent = [s.visits_to(target)[0].headers["Cookie"] for target in ("/next", "/last")]
     assert sent == [cookie, cookie if lasts else None]
+
+
+def test_a_choice_that_pages_insist_on_is_kept(site, crawl):
+    def behind(body):
+        return lambda visit: body if visit.headers["Cookie"] else moved("/")
+
+    s = site({"/": links("/in?country=us"), "/home": behind(links("/a")), "/a": behind("a")})
+    s.routes["/in?country=us"] = moved("/home", Set_Cookie="country=us")
+    assert crawl(s.url).saved == 3
 
 
 def test_a_seeds_choice_holds_for_the_crawl(site, crawl):

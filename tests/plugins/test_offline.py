@@ -137,7 +137,7 @@ def test_the_copy_has_the_sites_own_names(site, crawl, output):
     crawl(site(routes | {"/": head + links(*routes)}).url)
     assert names(output) == [
         f"{cdn.host}+{cdn.port}/f.css",
-        "Docs/About/index.html",
+        "Docs/About.html",
         "IMG_1@v=3~HASH.png",
         "LICENSE",
         "Logo.png",
@@ -148,10 +148,10 @@ def test_the_copy_has_the_sites_own_names(site, crawl, output):
         "img_1.png",
         "index.html",
         "index@p=5~HASH.html",
-        "old/index.html",
+        "old.html",
     ]
     assert home(output).startswith("home<link rel=canonical href=/>")
-    assert b"url=../Docs/About/index.html" in output.files("offline")["offline/old/index.html"]
+    assert b"url=Docs/About.html" in output.files("offline")["offline/old.html"]
 
 
 def test_a_refresh_removes_what_is_gone_and_keeps_the_users_files(site, crawl, output):
@@ -164,5 +164,5 @@ def test_a_refresh_removes_what_is_gone_and_keeps_the_users_files(site, crawl, o
     s.routes |= {"/": "home" + links("/c"), "/a/b/": answer(status=410), "/c": "now a page"}
     for _ in range(2):
         crawl(s.url)
-        assert names(output) == ["CNAME", "c/index.html", "index.html"]
+        assert names(output) == ["CNAME", "c.html", "index.html"]
     assert not (output.path / "offline/a").exists()

@@ -1,0 +1,47 @@
+import pytest
+
+from spider_base.markup import scripts
+
+
+def found(links):
+    return [f"{kind} {href}" for kind, href in links]
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ('import{a}from"./a.js";import "/b.js";import "react"', ["script ./a.js", "script /b.js"]),
+        ("export * from '../c.js'; x.from('./no.js')", ["script ../c.js"]),
+        ('import(/* a */ `./d.js`); import("./e" + x); import(`./${f}.js`)', ["guess ./d.js"]),
+        ("""a = "import('./s.js')" // import "./c.js"\n/* import "./m.js" */""", []),
+        ("""a = /["'`]/g; b = c / d; import("./r.js"); e = f / g""", ["guess ./r.js"]),
+        ('`import "./t.js" ${{a: `}"`}.a + import("./u.js")} "`; import "./v.js"', None),
+        ('new Worker(new URL("w.js", import.meta.url)); new URL("/x", base)', ["guess w.js"]),
+    ],
+)
+def test_imports_are_read_from_code_and_not_from_text(code, expected):
+    expected = ["guess ./u.js", "script ./v.js"] if expected is None else expected
+    assert found(scripts.script_links(code)) == expected
+
+
+def test_vites_list_of_chunks_starts_at_the_sites_base():
+    code = 'const __vite__mapDeps=(i,m,d=(m.f||(m.f=["assets/a.css","./b.js"])))=>i;import("x")'
+    links = scripts.script_links(code, "http://a.test/app/assets/main.js")
+    assert found(links) == ["guess http://a.test/app/assets/a.css", "guess ./b.js"]
+
+
+@pytest.mark.parametrize(
+    "piece", ["`${", "/[", '"\\', "import(/*", "=/", "from ", "__vite__mapDeps=[", "{", "new "]
+)
+def test_hostile_scripts_end(piece):
+    assert found(scripts.script_links('import "./a.js";' + piece * 200_000)) == ["script ./a.js"]
+
+
+def test_maps_manifests_and_playlists():
+    table = '{"imports": {"a": "/a.js", "b/": "/b/"}, "scopes": {"/": {"c": "/c.js", "d": 1}}}'
+    assert found(scripts.import_map_links(table)) == ["guess /a.js", "guess /c.js"]
+    manifest = '{"icons": [{"src": "i"}, 1], "shortcuts": [{"icons": [{"src": "s"}]}]}'
+    assert found(scripts.manifest_links(manifest)) == ["image i", "image s"]
+    assert found(scripts.manifest_links("[" * 100_000)) == []
+    playlist = '#EXTM3U\r\n#EXT-X-MAP:URI="init.mp4"\r\n#EXTINF:4,\r\np0.ts\r\n'
+    assert found(scripts.playlist_links(playlist)) == ["asset init.mp4", "asset p0.ts"]
