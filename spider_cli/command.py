@@ -14,9 +14,13 @@ from spider_cli.terminal import Terminal, say
 def run(arguments: Sequence[str] | None, new_spider: Callable[..., Any]) -> int:
     signals: list[int] = []
     try:
-        config, quiet = flags.read(arguments)
+        config, options = flags.read(arguments)
         process.tune()
-        terminal = Terminal(quiet=quiet)
+        if options.serve:
+            from spider_cli.serve import serve
+
+            serve(config, options.port)
+        terminal = Terminal(quiet=options.quiet)
         spider = new_spider(config, plugins=[terminal.setup])
         _stop_on_signals(spider, signals)
         summary = spider.run()

@@ -26,6 +26,8 @@ def _parser() -> argparse.ArgumentParser:
     add("-q", "--quiet", action="store_true", help="print problems only")
     add("-v", "--version", action="version", version=f"mini_spider {VERSION}")
     add("--init", action="store_true", help="write a commented spider.conf and urls.txt here")
+    add("--serve", action="store_true", help="serve the output folder's snapshot on this machine")
+    add("--port", type=int, metavar="N", help="the port for --serve (8000, or a free one)")
     group = parser.add_argument_group("settings, which override the conf's")
     for name, setting in SETTINGS.items():
         flag = "--" + name.replace("_", "-")
@@ -39,8 +41,8 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def read(arguments: Sequence[str] | None) -> tuple[Config, bool]:
-    """The configuration, and whether to be quiet."""
+def read(arguments: Sequence[str] | None) -> tuple[Config, argparse.Namespace]:
+    """The configuration, and the flags that are no settings."""
     parser = _parser()
     options, unknown = parser.parse_known_intermixed_args(arguments)
     if unknown:
@@ -56,11 +58,16 @@ def read(arguments: Sequence[str] | None) -> tuple[Config, bool]:
             options.seeds.append(given[name])
             given[name] = "yes"
     conf = options.conf
+    if options.port is not None and not (options.serve and 0 <= options.port < 2**16):
+        raise ConfigError("--port goes with --serve, and takes a number up to 65535")
+    if options.serve:  # It needs no seed, and no conf.
+        conf = conf or next(Path().glob("spider.conf"), None)
+        return load_config(conf, ["localhost"], given), options
     if not (conf or options.seeds or "url_list_file" in given):
         conf = Path("spider.conf")
         if not conf.exists():
             raise ConfigError("give a URL or -c spider.conf; --init writes a conf, and -h helps")
-    return load_config(conf, options.seeds or None, given), options.quiet
+    return load_config(conf, options.seeds or None, given), options
 
 
 def _write_starter(conf: Path, seeds: list[str]) -> None:

@@ -15,6 +15,7 @@ _CURES: dict[str, str] = {
 
 def setup(spider: Crawl, options: Options) -> None:
     spider.set_policy(unsaved_assets=False)
+    spider.on_start(lambda _: spider.remember({"first seed": next(iter(spider.config.seeds.urls))}))
 
     @spider.on_finish
     def summarize(summary: Summary) -> None:

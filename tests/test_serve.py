@@ -1,0 +1,53 @@
+import re
+
+import pytest
+import requests
+
+from loopback import answer, links, moved, text
+
+
+@pytest.fixture
+def serve(launch):
+    return lambda: re.search(
+        r"at (http://[\d.:]+)", launch("--serve", "--port", 0).stdout.readline()
+    )[1]
+
+
+def test_a_snapshot_answers_at_its_own_paths(site, crawl, serve):
+    routes = {"/Doc?v=2": answer("0123456789", kind="text/x-note"), "/old": moved("/Doc?v=2", 301)}
+    s = site(routes | {"/a/": links(*routes, "/gone"), "/gone": "soon"})
+    crawl(s.url + "a/")
+    del s.routes["/gone"]
+    crawl(s.url + "a/")
+    crawl(s.url + "a/", job="check")
+    here = serve()
+    note = requests.get(here + "/old")
+    assert (note.url, note.headers["Content-Type"]) == (here + "/Doc?v=2", "text/x-note")
+    assert requests.get(here + "/Doc?t=1", headers={"Range": "bytes=2-4"}).text == "234"
+    assert requests.get(here).url == here + "/a/"
+    assert [requests.get(here + p).status_code for p in ("/gone", "/%2e%2e/spider.log")] == [
+        404
+    ] * 2
+    assert requests.get(here + "/a/", headers={"Host": "evil.test"}).status_code == 421
+
+
+def test_pages_work_in_a_browser_and_cannot_reach_the_live_site(site, crawl, serve, browser):
+    cdn, live = site({}), site({"*": "live"})
+    cdn.routes["/m.js"] = answer("export {word} from '/w.js'", kind="text/javascript")
+    cdn.routes["/w.js"] = answer("export const word = 'tea'", kind="text/javascript")
+    s = site({"/data": text("cup")})
+    s.routes["/"] = f"""<p>Text <a href=/data>data</a><script type=module>
+        import {{word}} from "{cdn.url}m.js";
+        await fetch("{live.url}", {{mode: "no-cors"}}).catch(error => 0);
+        document.title = word + await (await fetch("{s.url}data")).text()</script>"""
+    crawl(s.url, render="never")
+    before, page = len(s.visits) + len(cdn.visits), browser.new_page()
+    page.goto(serve())
+    page.wait_for_function("document.title == 'teacup'")
+    page.close()
+    assert (len(s.visits) + len(cdn.visits), live.visits) == (before, [])
+
+
+def test_a_folder_without_a_snapshot_is_refused(command):
+    status, printed = command("--serve")
+    assert status == 2 and "holds no snapshot" in printed
