@@ -1,10 +1,11 @@
 """The Python peers, doing a snapshot's work: fetch each page, follow its links, write it to disk.
 
-usage: peers.py crawlee|scrapy|scrapling|crawlberg THREADS PAUSE SEED...
+usage: peers.py crawlee|browser|scrapy|scrapling|crawlberg THREADS PAUSE SEED...
 """
 
 import asyncio
 import hashlib
+import os
 import sys
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
@@ -34,6 +35,35 @@ async def with_crawlee(seeds: list[str], threads: int) -> None:
 
     async def handle(context: Any) -> None:
         save(context.request.url, await context.http_response.read())
+        await context.enqueue_links(strategy="same-origin")
+
+    crawler.router.default_handler(handle)
+    await crawler.run(seeds)
+
+
+async def with_crawlees_browser(seeds: list[str], threads: int) -> None:
+    """Crawlee's PlaywrightCrawler, which waits for a quiet network as it cannot know the site."""
+    from crawlee import ConcurrencySettings
+    from crawlee.crawlers import PlaywrightCrawler
+    from crawlee.storage_clients import MemoryStorageClient
+
+    crawler = PlaywrightCrawler(
+        storage_client=MemoryStorageClient(),
+        browser_launch_options={
+            "executable_path": os.environ["BROWSER"],
+            "chromium_sandbox": False,
+        },
+        fingerprint_generator=None,
+        concurrency_settings=ConcurrencySettings(
+            min_concurrency=threads, desired_concurrency=threads, max_concurrency=threads
+        ),
+        max_request_retries=0,
+        configure_logging=False,
+    )
+
+    async def handle(context: Any) -> None:
+        await context.page.wait_for_load_state("networkidle")
+        save(context.request.url, (await context.page.content()).encode())
         await context.enqueue_links(strategy="same-origin")
 
     crawler.router.default_handler(handle)
@@ -109,6 +139,8 @@ if __name__ == "__main__":
     peer, threads, pause, *seeds = sys.argv[1:]
     if peer == "crawlee":
         asyncio.run(with_crawlee(seeds, int(threads)))
+    elif peer == "browser":
+        asyncio.run(with_crawlees_browser(seeds, int(threads)))
     elif peer == "crawlberg":
         asyncio.run(with_crawlberg(seeds[0], int(threads)))
     elif peer == "scrapling":

@@ -11,6 +11,7 @@ import argparse
 import importlib
 import json
 import resource
+import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -98,6 +99,26 @@ def check(bench: Bench) -> None:
     for site in ("postgresql", "python"):
         command = ours(str(manual(site)), "--job", "check")
         bench.compare({f"mini_spider, {site}": command, "lychee": lychee(manual(site))})
+
+
+@row
+def drawn(bench: Bench) -> None:
+    """Pages that scripts draw, in each browser; and what render = auto costs elsewhere."""
+    log, url = WORK / "app.log", bench.urls["app100"]
+    for path in filter(None, map(shutil.which, ("chromium-headless-shell", "chromium"))):
+        crawlee = {"Crawlee": ["env", f"BROWSER={path}", *peer("browser", [url], 16)]}
+        command = ours(url, "--browser", path, "--render", "auto")
+        bench.compare({Path(path).name: command} | crawlee)
+        for name, each in (("mini_spider", command), *crawlee.items()):
+            log.write_text("")
+            bench.run(each)
+            right = sum(b"<h1>Drawn page" in file.read_bytes() for file in OUT.rglob("*.html"))
+            print(f"  {name}: {right} pages right, {len(log.read_text().splitlines())} requests")
+    for pages in (100, 1000):
+        bench.watch_memory(f"{pages:,} pages", ours(bench.urls[f"app{pages}"], "--render", "auto"))
+    for site in ("python", "jdk"):
+        modes = "never", "auto"
+        bench.compare({f"{site}, {m}": ours(bench.urls[site], "--render", m) for m in modes})
 
 
 @row

@@ -1,5 +1,6 @@
 """The sites that the benchmark crawls, behind one nginx on loopback."""
 
+import json
 import socket
 import subprocess
 import time
@@ -72,6 +73,28 @@ def _generated(digits: int, fan: int) -> str:
         location /p/ {{ return 200 '<h1>$uri</h1>{menu}{_FILLER}'; }}"""
 
 
+def _app(pages: int) -> str:
+    """Each page is the same shell, which a bundle of 250 KB fills from a JSON file."""
+    root = WORK / f"app{pages}"
+    (root / "data").mkdir(parents=True, exist_ok=True)
+    shell = '<title>App</title><div id="root"></div><script type="module" src="/app.js"></script>'
+    (root / "index.html").write_text("<!doctype html>" + shell)
+    code = [
+        f'function f{n}(a) {{ return a * {n} + "more text" }} self.g = f{n}' for n in range(4100)
+    ]
+    code += [
+        "const page = await (await fetch(`/data/${location.pathname.slice(3) || 0}.json`)).json()",
+        'const links = page.links.map(n => `<a href="/p/${n}">Page ${n}</a>`).join(" ")',
+        "root.innerHTML = `<h1>${page.title}</h1>${page.text}${links}`",
+    ]
+    (root / "app.js").write_text(";\n".join(code))
+    for n in range(pages):
+        links = list(range(pages)[10 * n + 1 : 10 * n + 11])
+        page = {"title": f"Drawn page {n}", "text": _FILLER, "links": links}
+        (root / f"data/{n}.json").write_text(json.dumps(page))
+    return f"root {root}; try_files $uri /index.html; access_log app.log;"
+
+
 @contextmanager
 def nginx() -> Iterator[dict[str, str]]:
     """Gives each site's URL by name."""
@@ -92,6 +115,7 @@ def nginx() -> Iterator[dict[str, str]]:
         limit = f"limit_req zone=z{status}; limit_req_status {status}; access_log {status}.log;"
         servers[f"limit{status}"] = servers["postgresql"] + limit
     servers |= {"hosts20": _generated(1, 19), "hosts10": _generated(1, 9)}
+    servers |= {f"app{pages}": _app(pages) for pages in (100, 1000)}
     ports = {name: free_port() for name in servers}
     blocks = []
     for name, body in servers.items():

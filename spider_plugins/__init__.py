@@ -37,6 +37,8 @@ def _features(config: Config) -> Iterator[tuple[str, Options]]:
         yield "forms.login", config.sections["login"]
     if config.named("form"):
         yield "forms.search", {}
+    if config.render == "always" or (config.render == "auto" and config.job != "warm"):
+        yield "render.pages", {}
     yield "duplicates.params", {}
     if config.skip_views:
         yield "duplicates.views", {}

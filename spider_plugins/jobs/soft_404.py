@@ -26,15 +26,16 @@ def setup(spider: Crawl, options: Options) -> None:
 
     @spider.on_response
     def take_print(page: Page) -> None:
-        origin = origin_of(page.url)
+        origin = _realm(page.url)
         if page.url.endswith(MADE_UP):
             if page.status >= 400:
                 honest.add(origin)
             page.notes["_not_found"] = page.location or _fingerprint(page)
             page.reject("a made-up URL")
         elif page.in_scope and not page.failure:
-            if page.is_seed and page.is_html and origin not in probes:
-                probes[origin] = folder_of(page.url) + MADE_UP
+            is_route = "#" in origin
+            if (page.is_seed or is_route) and page.is_html and origin not in probes:
+                probes[origin] = (origin if is_route else folder_of(page.url)) + MADE_UP
                 spider.add_urls([probes[origin]], guess=True)
             if origin not in honest and page.is_html and not page.is_seed:
                 page.notes["_print"] = _fingerprint(page)
@@ -43,20 +44,26 @@ def setup(spider: Crawl, options: Options) -> None:
     def compare(_: Summary) -> None:
         results = spider.results
         answers = {
-            origin_of(probe.url): probe.notes.get("_not_found")
+            _realm(probe.url): probe.notes.get("_not_found")
             for probe in results.where(role=Role.GUESS, guesses=True)
             if probe.url.endswith(MADE_UP) and (probe.status or 400) < 400
         }
         lookalikes = [
             result.url
             for result in (results.where(Outcome.OK, Outcome.REDIRECT) if answers else ())
-            if (answer := answers.get(origin_of(result.url)))
+            if (answer := answers.get(_realm(result.url)))
             and answer == (result.location or result.notes.get("_print"))
             and not result.is_seed
             and not result.url.startswith(f"{answer}index.")
         ]
         for url in lookalikes:
             results.amend(url, Outcome.UNVERIFIED, REASON)
+
+
+def _realm(url: str) -> str:
+    """What has one "not found" page: an origin, or the #/routes of one page."""
+    route = re.match("[^#]*#(!/?|/)", url)
+    return route[0] if route else origin_of(url)
 
 
 def _fingerprint(page: Page) -> str | None:

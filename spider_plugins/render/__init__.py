@@ -1,0 +1,1 @@
+"""Pages that need JavaScript, drawn in a browser that has no network of its own."""

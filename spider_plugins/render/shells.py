@@ -1,0 +1,84 @@
+"""Tells a shell, whose main content is missing without its scripts, from an ordinary page."""
+
+import re
+from enum import Enum, auto
+
+from spider_base.plugin import Kind, Page
+
+_FEW_WORDS = 40
+_LONG_MAIN = 30_000  # Bytes. More than any placeholder takes.
+_MANY_PARAGRAPHS = 25  # More than menus and footers have.
+_WORD = re.compile(r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+")
+_PLACEHOLDER = re.compile(
+    r"(?i)(load|lad|charg|carga|carreg|carica|redirect|загруз|please wait|one moment|skip to)"
+    r"|.*(javascript|加载|載入|読み込み)"
+)
+_TEXT = ":not(script):not(style):not(title):not(noscript):not(option)::text"
+_AROUND = "nav, header, footer, aside, noscript, template, [role=navigation], [role=banner], dialog"
+_MAIN = ":is(main, [role=main])"
+_MEDIA = "img, video, audio, iframe, frame, object, embed, form, input"
+# An element that is named, so that a script can find it, and is empty. Or a custom one.
+_SLOT = re.compile(
+    r"(?i)<(?:(?:div|main|section|article|ul|ol|table|tbody)\s[^<>]{0,300}?\bid\s*="
+    r"""(?!["']?(?:fb-root|ads?\b|div-gpt|google|disqus|cookie))|main\b|[a-z]+-[a-z])"""
+    r"[^<>]{0,500}>\s*(?:<!--[^<>]*-->\s*)*(?:load[^<]{0,30})?</"
+)
+_MOVES = re.compile(r"location(\.href)?\s*=[^=]|location\.(replace|assign)\(|document\.write")
+
+
+class Need(Enum):
+    NONE = auto()
+    LIKELY = auto()  # It has few words, and an empty place for more.
+    SURE = auto()  # It has no content at all.
+
+
+def has_scripts(page: Page) -> bool:
+    """Data in a <script>, such as JSON-LD, is none."""
+    scan = page.scan()
+    return Kind.SCRIPT in scan.hrefs or any(
+        not code.lstrip().startswith(("{", "[")) for code in scan.inline_scripts
+    )
+
+
+def need_of(page: Page) -> Need:
+    body = page.body
+    start = body.find(b"<main")
+    if start < 0:
+        is_long = body.count(b"</p>") > _MANY_PARAGRAPHS
+    else:
+        is_long = body.rfind(b"</main>") - start > _LONG_MAIN
+    if is_long or (words := words_in(page)) > _FEW_WORDS:
+        return Need.NONE
+    if not words and not has_media(page):
+        return Need.SURE
+    has_work = _SLOT.search(page.text) or any(map(_MOVES.search, page.scan().inline_scripts))
+    return Need.LIKELY if has_work else Need.NONE
+
+
+def words_in(page: Page) -> int:
+    """In its main content, without what only asks the reader to wait. It counts up to a point."""
+    scan = page.scan()
+    has_main, around = _has_main(page), f":is({_AROUND})"
+    if has_main:
+        shown, others = scan.values(f"{_MAIN}::text, {_MAIN} {_TEXT}", f"{_MAIN} noscript ::text")
+    else:
+        shown, others = scan.values(_TEXT, f"{around} ::text")
+    skipped, count = set(others), 0
+    for piece in shown:
+        text = piece.strip()
+        if text and piece not in skipped and not (len(text) < 200 and _PLACEHOLDER.match(text)):
+            count += len(_WORD.findall(text, 0, 5000))
+            if count > 10 * _FEW_WORDS:
+                break
+    return count
+
+
+def has_media(page: Page, more: str = "") -> bool:
+    """Whether its main content has pictures or forms. A spinner is no picture."""
+    media, inside = f":is({_MEDIA}{more})", f"{_MAIN} " * _has_main(page)
+    found, around = page.scan().values(f"{inside}{media}", f":is({_AROUND}) {media}")
+    return any(not re.search("(?i)spin|load|logo", each[:300]) for each in {*found} - {*around})
+
+
+def _has_main(page: Page) -> bool:
+    return bool(re.search(r"""<main[\s>]|role=["']?main\b""", page.text))

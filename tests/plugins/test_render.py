@@ -1,0 +1,329 @@
+import json
+import os
+import re
+import signal
+import socket
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from urllib3 import HTTPHeaderDict
+
+import servers
+from loopback import answer, links, moved, sequence, tagged, text, wait_for
+from mini_spider import CrawlError, Page, Request
+from spider_base.markup.formats import Format
+from spider_base.values import Task
+from spider_plugins.render.shells import Need, has_scripts, need_of
+
+SHELL = "<!doctype html><title>App</title><div id=root></div>"
+SHELL += "<script type=module src=/app.js></script>"
+APP = """const name = location.hash.slice(2) || location.pathname.slice(1) || "home";
+const reply = await fetch(`/api/${name}`);
+root.innerHTML = reply.ok ? await reply.json() : "<h1>No such thing</h1>";"""
+TITLES = {"extract": {"title": "h1"}}
+
+
+def js(code):
+    return answer(code, kind="text/javascript")
+
+
+@pytest.fixture
+def app(site):
+    servers.program("chromium")
+
+    def start(pages, code=APP, **routes):
+        data = {f"/api/{name}": text(json.dumps(markup)) for name, markup in pages.items()}
+
+        def rest(visit):
+            return answer(status=404) if visit.target.startswith("/api/") else tagged(SHELL)
+
+        return site({"/app.js": js(code), "*": rest} | data | routes)
+
+    return start
+
+
+def titles(output):
+    return sorted(
+        each for line in output.lines("items.jsonl") for each in json.loads(line)["title"]
+    )
+
+
+MENU = "<nav>" + links("/a", "/b") + "</nav>"
+ARTICLE = "<p>" + "Some words to read. " * 30
+
+
+@pytest.mark.parametrize(
+    ("markup", "need"),
+    [
+        ("<div id=app></div><noscript>Please enable JavaScript</noscript>", Need.SURE),
+        ("<div id=app><img src=spinner.gif>Loading…</div>", Need.SURE),
+        (f"<div>{links('/a')}</div><main></main><footer>{ARTICLE}</footer>", Need.SURE),
+        (f"{MENU}<app-root></app-root>", Need.SURE),
+        ("<h1>Products</h1><ul id=list></ul>", Need.LIKELY),
+        ("<h1>Thank you</h1><div id=fb-root></div>", Need.NONE),
+        (f"{MENU}<main><img src=photo.jpg></main>", Need.NONE),
+        (f"{ARTICLE}<div id=comments></div>", Need.NONE),
+        (f"<main><p>{'茶是一种饮料' * 20}<div id=more></div></main>", Need.NONE),
+    ],
+)
+def test_shells_are_told_from_ordinary_pages(markup, need):
+    body = f"<meta charset=utf-8><title>A site</title>{markup}<script src=a.js></script>".encode()
+    task = Task("http://a.test/")
+    page = Page(Request(task, {}), task.url, 200, HTTPHeaderDict(), "text/html", Format.HTML, body)
+    assert (has_scripts(page), need_of(page)) == (True, need)
+
+
+def test_an_app_is_drawn_and_each_url_is_asked_for_once(app, crawl, output):
+    pages = {f"p{n}": f"<h1>Page {n}</h1><img src=/i.png>" for n in range(6)}
+    s = app(pages | {"home": "<h1>Home</h1>" + links(*pages, "#/p0")}, **{"/i.png": text("image")})
+    crawl(s.url, sections=TITLES)
+    assert titles(output) == ["Home", "Page 0", *(f"Page {n}" for n in range(6))]
+    assert sorted(s.asked) == sorted({*s.asked}) and "/i.png" in s.asked
+    assert output.bodies().count(SHELL.encode()) == 8
+    home = (output.path / "offline/index.html").read_text()
+    assert "<script" not in home and re.search(r'href="p1.html".*href="index%40\S+html"', home)
+
+
+def test_a_refresh_draws_again_after_a_304_and_reports_the_words(app, crawl, output):
+    s = app({"home": "<p>It costs 12 euros"})
+    crawl(s.url)
+    assert crawl(s.url).changes == {"unchanged": 3}
+    s.routes["/api/home"] = text('"<p>It costs 15 euros"')
+    crawl(s.url, keep_history=False)
+    assert output.records[s.url]["change"] == "changed"
+    assert "<del>12</del> <ins>15</ins>" in (output.path / "changes.html").read_text()
+    assert "15" in (output.path / "offline/index.html").read_text()
+    assert len(output.files("drawn")) == 1
+
+
+def test_timers_lazy_lists_shadow_roots_frames_and_styles(app, crawl, output):
+    code = """
+    setInterval(() => 0, 50);
+    await new Promise(done => setTimeout(done, 8000));
+    root.innerHTML = "<x-box></x-box><iframe></iframe><ol></ol><p id=end>end</p><style></style>";
+    root.querySelector("style").sheet.insertRule("h1 { color: teal; height: 700px }");
+    root.firstChild.attachShadow({mode: "open"}).innerHTML = "<h1>Shadow</h1><a href=/s.txt>s</a>";
+    frames[0].document.body.innerHTML = "<a href=/f.txt>f</a>";
+    let count = 0;
+    new IntersectionObserver(async ([seen]) => {
+      if (!seen.isIntersecting || count == 4) return;
+      const title = await (await fetch(`/row?${++count}`)).text();
+      root.querySelector("ol").innerHTML += `<h1>${title} ${count}</h1><h1></h1>`;
+    }).observe(end);"""
+    rows = {f"/row?{n}": text("Row") for n in range(1, 5)}
+    s = app({}, code, **rows, **{"/s.txt": text("s"), "/f.txt": text("f")})
+    assert crawl(s.url, sections=TITLES).outcomes == {"ok": 8}
+    assert [*filter(None, titles(output))] == ["Row 1", "Row 2", "Row 3", "Row 4", "Shadow"]
+    assert "color: teal" in (output.path / "offline/index.html").read_text()
+
+
+def test_a_list_without_an_end_is_cut_off_and_said_to_be(app, crawl, output):
+    code = "onscroll = () => root.innerHTML += '<p style=height:2000px>more'; onscroll()"
+    s = app({}, code)
+    crawl(s.url, crawl_timeout=2)
+    assert output.records[s.url]["reason"] == "not fully drawn: it kept loading more"
+
+
+def test_a_scripts_redirect_is_followed(app, crawl, output):
+    s = app({}, "location.replace('/new')", **{"/new": "<h1>New</h1>"})
+    crawl(s.url)
+    assert [each["outcome"] for each in output.records.values()] == ["redirect", "ok", "ok"]
+
+
+def test_the_browser_shares_the_crawls_cookies_and_sends_a_scripts_headers(app, crawl, output):
+    code = """document.cookie = "own=1";
+    await fetch("/api/home", {method: "POST", body: "{}", headers: {"X-Token": document.cookie}});
+    root.innerHTML = "<h1>In</h1>";"""
+    s = app({"home": ""}, code)
+    s.routes["/in"] = moved("/next", Set_Cookie="secret=1; HttpOnly")
+    s.routes["/next"] = moved("/", Set_Cookie="csrf=2")
+    crawl(s.url + "in")
+    [post] = s.visits_to("/api/home")
+    assert (post.data, post.headers["X-Token"]) == (b"{}", "csrf=2; own=1")
+    assert post.headers["Cookie"] == "own=1; secret=1; csrf=2"
+
+
+def test_data_that_fails_for_a_while_is_waited_for(app, crawl, output):
+    s = app({"home": "<h1>Home</h1>"})
+    troubles = answer(status=500), answer(status=429, Retry_After=1)
+    s.routes["/api/home"] = sequence(*troubles, s.routes["/api/home"])
+    assert crawl(s.url, sections=TITLES).outcomes == {"ok": 3}
+    visits = s.visits_to("/api/home")
+    assert titles(output) == ["Home"] and visits[2].time - visits[1].time > 0.9
+
+
+def test_a_check_finds_dead_links_anchors_and_routes(app, crawl, output):
+    home = "<h1 id=a>Home</h1>" + links("/#a", "/#b", "/lost.pdf", "/nothing", "#/none")
+    s = app({"home": home}, **{"/lost.pdf": answer(status=404)})
+    assert crawl(s.url, job="check").status == 1
+    assert {s.url + "#b", s.url + "lost.pdf"} <= {url for url, _ in output.broken}
+    for route in ("nothing", "#/none"):
+        assert "not found" in output.records[s.url + route]["reason"]
+
+
+def test_a_probe_learns_what_an_ordinary_pages_scripts_load(app, crawl, output):
+    page = ARTICLE + "<script src=/app.js></script>"
+    pages = {f"/{n}": page for n in range(20)}
+    code = "fetch('/index' + '.json'); fetch('/post', {method: 'POST'})"
+    s = app({}, code, **pages, **{"/": page + links(*pages), "/index.json": text("[]")})
+    crawl(s.url)
+    assert b"[]" in output.bodies() and not output.files("drawn") and "/post" not in s.asked
+
+
+def test_scripts_that_add_much_to_a_page_make_it_a_shell(app, crawl, output):
+    page = "<p>" + "word " * 50 + "</p><script src=/app.js></script>"
+    code = "document.body.innerHTML += '<h1>Drawn</h1>' + 'more '.repeat(200)"
+    s = app({}, code, **{"/": page + links("/a", "/b"), "/a": page, "/b": page})
+    crawl(s.url, sections=TITLES)
+    assert titles(output) == ["Drawn"] * 3
+
+
+def test_pages_that_spin_crash_or_flood_cost_only_themselves(app, crawl, output):
+    bad = {
+        "/spin": "alert(1); for (;;);",
+        "/hog": "for (const all = []; ; ) all.push(new Array(1e7).fill({}))",
+        "/flood": "(async () => { for (let n = 0; ; n++) await fetch('/n?' + n).catch(e => 0) })()",
+    }
+    routes = {path: f"{SHELL}<script>{code}</script>" for path, code in bad.items()}
+    s = app({"home": "<h1>Home</h1>" + links(*bad, "/a"), "a": "<h1>A</h1>"}, **routes)
+    crawl(s.url, crawl_timeout=5, sections=TITLES)
+    assert {"A", "Home"} <= set(titles(output)) and len(s.asked) < 300
+    assert {output.records[s.origin + path]["outcome"] for path in bad} == {"unverified"}
+
+
+def test_the_browser_has_no_way_round_the_rules(app, site, crawl, output, tmp_path):
+    other, secret = site({"*": "elsewhere"}), tmp_path / "secret.txt"
+    secret.write_text("TOP SECRET")
+    udp = socket.socket(type=socket.SOCK_DGRAM)
+    udp.bind((other.host, other.port))
+    there = f"{other.host}:{other.port}"
+    attempts = [
+        f"fetch('{other.url}fetch')",
+        f"navigator.sendBeacon('{other.url}beacon')",
+        "navigator.sendBeacon('/beacon')",
+        f"new WebSocket('ws://{there}/socket')",
+        "new WebSocket(`ws://${location.host}/socket`)",
+        f"new EventSource('{other.url}events')",
+        f"window.open('{other.url}popup')",
+        f"Object.assign(document.createElement('a'), {{href: '{other.url}', target: 'n'}}).click()",
+        f"new Worker(URL.createObjectURL(new Blob([`new WebSocket('ws://{there}/w')`])))",
+        f"new Worker(URL.createObjectURL(new Blob([`fetch('{other.url}w')`])))",
+        f"new Worker(URL.createObjectURL(new Blob([`new WebTransport('https://{there}/')`])))",
+        "navigator.serviceWorker.register('/worker.js')",
+        f"peer = new RTCPeerConnection({{iceServers: [{{urls: 'stun:{there}'}}]}});"
+        "peer.createDataChannel('c'); peer.setLocalDescription()",
+        f"root.append(await (await fetch('{secret.as_uri()}')).text())",
+        "fetch('/private/a')",
+        "fetch('/api/home', {method: 'DELETE'})",
+    ]
+    tags = f"<link rel=preconnect href={other.url}><iframe src={other.url}frame></iframe>"
+    tags += f"<iframe sandbox=allow-scripts srcdoc=\"<script>fetch('{other.url}s')</script>\">"
+    tags += f"</iframe><iframe src={secret.as_uri()}></iframe><img src={other.url}image>"
+    code = "".join(f"(async () => {{ {each} }})().catch(error => 0);\n" for each in attempts)
+    code = f"let peer; root.innerHTML = {json.dumps('<h1>Done</h1>' + tags)};\n{code}"
+    s = app({}, code, **{"/robots.txt": text("User-agent: *\nDisallow: /private/")})
+    connections = []
+    other.verify_request = lambda *_: not connections.append(1)
+    crawl(s.url, external="none", sections=TITLES)
+    udp.setblocking(False)
+    with udp, pytest.raises(BlockingIOError):
+        udp.recv(1)
+    assert (titles(output), connections, s.asked) == (["Done"], [], ["/", "/app.js"])
+    assert not any(b"TOP SECRET" in body for body in output.bodies("drawn"))
+
+
+def test_scripts_cannot_reach_a_private_address(app, crawl, output, monkeypatch):
+    s, look_up = (
+        app({}, "root.append(await fetch('http://inner.test/').catch(e => 'refused'))"),
+        socket.getaddrinfo,
+    )
+    connect, reached = socket.socket.connect_ex, []
+    inner = [(socket.AF_INET, socket.SOCK_STREAM, 6, "", ("10.0.0.1", 80))]
+    monkeypatch.setattr(
+        socket,
+        "getaddrinfo",
+        lambda h, *a, **k: inner if h == "inner.test" else look_up(h, *a, **k),
+    )
+
+    def only_loopback(self, address):
+        reached.append(address[0])
+        assert address[0] == s.host
+        return connect(self, address)
+
+    monkeypatch.setattr(socket.socket, "connect_ex", only_loopback)
+    monkeypatch.setattr(socket.socket, "connect", only_loopback)
+    crawl(s.url)
+    assert set(reached) == {s.host} and b"refused" in output.bodies("drawn")[0]
+
+
+def descendants(pid):
+    found = [
+        int(child)
+        for path in Path(f"/proc/{pid}/task").glob("*/children")
+        for child in path.read_text().split()
+    ]
+    return found + [each for child in found for each in descendants(child)]
+
+
+def is_running(pid):
+    try:
+        return bool(Path(f"/proc/{pid}/cmdline").read_bytes())
+    except OSError:
+        return False
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
+def test_no_browser_outlives_the_run_and_the_page_is_drawn_by_the_next(app, launch, crawl, ending):
+    s = app({"home": "<h1>Home</h1>"})
+    good, s.routes["/api/home"] = s.routes["/api/home"], answer("1", wait=30)
+    process = launch(s.url)
+    wait_for(lambda: s.visits_to("/api/home"))
+    started, began = descendants(process.pid), time.monotonic()
+    process.send_signal(ending)
+    assert "Traceback" not in process.communicate()[0] and len(started) > 2
+    wait_for(lambda: not any(map(is_running, started)))
+    assert time.monotonic() - began < 15
+    s.routes["/api/home"] = good
+    assert crawl(s.url).outcomes == {"ok": 3}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_browser_that_is_killed_is_started_again(app, launch, output):
+    s = app({"home": "<h1>Home</h1>"})
+    process = launch(s.url)
+
+    def kill(_):
+        [_driver, *rest] = descendants(process.pid)
+        for pid in filter(is_running, rest):
+            os.kill(pid, signal.SIGKILL)
+        return good
+
+    good = s.routes["/api/home"]
+    s.routes["/api/home"] = sequence(kill, good)
+    assert process.wait(60) == 0 and b"<h1>Home" in output.bodies("drawn")[0]
+
+
+def test_without_a_browser_an_app_is_no_success(site, crawl, monkeypatch):
+    monkeypatch.setitem(sys.modules, "spider_plugins.render.browser", None)
+    s = site({"/": SHELL, "/app.js": js("")})
+    with pytest.raises(CrawlError, match=r"blank without JavaScript.*pip install"):
+        crawl(s.url)
+    s.routes |= {"/": MENU + SHELL, "/a": ARTICLE, "/b": ARTICLE}
+    [remark, _] = crawl(s.url).remarks
+    assert remark.startswith("1 page needs JavaScript")
+
+
+@pytest.mark.parametrize(
+    ("page", "options"), [(ARTICLE, {}), (SHELL, {"job": "warm"}), (SHELL, {"render": "never"})]
+)
+def test_no_browser_starts_unless_it_is_needed(site, crawl, monkeypatch, page, options):
+    monkeypatch.setitem(sys.modules, "spider_plugins.render.browser", None)
+    s = site(
+        {"/": page, "/app.js": js("import('./lazy.js'); import('./gone.js')"), "/lazy.js": js("")}
+    )
+    summary = crawl(s.url, **options)
+    assert not any("script" in each for each in summary.remarks) and not summary.broken_links.total
+    assert ("/lazy.js" in s.asked) == (page == SHELL)
