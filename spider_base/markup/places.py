@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from spider_base.markup.syntaxes import Syntax, css, lazy, refresh, single, srcset
@@ -75,13 +76,18 @@ _LINK_KINDS = {
 }
 
 
+@lru_cache(maxsize=256)
+def _link_places(rel: str, loads: str, media_type: str) -> Mapping[str, Place]:
+    told = f"{rel[:200]} as={loads[:200]} type={media_type[:200]}".lower()
+    kind = next((kind for fits, kind in _LINK_KINDS.items() if fits.search(told)), Kind.PAGE)
+    return ELEMENTS["link"] | {"href": Place(single, kind)} if kind else {}
+
+
 def places(tag: str, attributes: Mapping[str, str]) -> Mapping[str, Place]:
     """The attributes that can hold links on this element, but for those of ANY_ELEMENT."""
     if tag == "link":
-        rel, loads, media_type = (attributes.get(n, "")[:200] for n in ("rel", "as", "type"))
-        told = f"{rel} as={loads} type={media_type}".lower()
-        kind = next((k for fits, k in _LINK_KINDS.items() if fits.search(told)), Kind.PAGE)
-        return ELEMENTS[tag] | {"href": Place(single, kind)} if kind else {}
+        get = attributes.get
+        return _link_places(get("rel", ""), get("as", ""), get("type", ""))
     if tag == "meta" and _SOCIAL.fullmatch(
         attributes.get("property") or attributes.get("name", "")
     ):

@@ -14,30 +14,34 @@ Found = Iterator[tuple[Kind, str]]
 
 _QUOTED = r"""(?:"([^"\\\n]*+)"|'([^'\\\n]*+)'|`([^`\\$\n]*+)`)"""
 _GAP = r"\s*+(?:/\*[^*]{0,200}+\*/\s*+){0,5}"
-# Tokens that hold text, or that name a file. `braces` are wanted only inside a template's ${...}.
-_TOKENS = rf"""(?=[fin"'`/{{braces}}])(?:
-    (?<![\w$.])(?:(?P<static>from|import)\s*+{_QUOTED}
-        |(?P<lazy>import|importScripts|new\s++(?:Shared)?Worker)\s*+\({_GAP}{_QUOTED}\s*+[,)]
-        |(?P<beside>new\s++URL)\({_GAP}{_QUOTED}\s*+,\s*+import\.meta\.url)
-    |"(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|//[^\n]*+|/\*.*?(?:\*/|\Z)
-    |(?P<mark>[`/{{braces}}]))"""
-_IN_CODE, _IN_TEMPLATE = (
-    re.compile(_TOKENS.replace("{braces}", braces), re.VERBOSE | re.DOTALL) for braces in ("", "{}")
-)
+_NAMES_A_FILE = rf"""(?<![\w$.])(?:(?P<static>from|import)\s*+{_QUOTED}
+    |(?P<lazy>import|importScripts|new\s++(?:Shared)?Worker)\s*+\({_GAP}{_QUOTED}\s*+[,)]
+    |(?P<beside>new\s++URL)\({_GAP}{_QUOTED}\s*+,\s*+import\.meta\.url)"""
+# Plain code, strings and comments are skipped in one go. BRACES count only in a template's ${...}.
+_NEXT_TOKEN = rf"""(?:[^fin"'`/BRACES]++|f(?!rom)|i(?!mport)|n(?!ew\s++[SWU])
+    |"(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|//[^\n]*+|/\*.*?(?:\*/|\Z))*+
+    (?:{_NAMES_A_FILE}|(?P<mark>[`/BRACES])|.)"""
+_IN_CODE, _IN_TEMPLATE = (_NEXT_TOKEN.replace("BRACES", braces) for braces in ("", "{}"))
 _TEMPLATE_TEXT = re.compile(r"(?s)(?:[^`\\$]++|\\.|\$(?!\{))*+(`|\$\{)?")
 _BEFORE_PATTERN = re.compile(r"(?:[=(,:;!&|?{}\[>+*%~^-]|\breturn|\bcase|\btypeof)\s*\Z")
 _PATTERN = re.compile(r"(?:[^/\\\[\n]++|\\.|\[(?:[^\]\\\n]++|\\.)*+\]?)*+/?")
-_HINT = re.compile(r"""import(?:Scripts)?\s*[("']|from\s*["']|import\.meta\.url|Worker\s*\(""")
+# Each starts with a literal, which re finds quickly. Most scripts have none, and need no more.
+_HINTS = (
+    r"""import(?:\s*\(|\s*["'][./h]|Scripts|\.meta\.url)""",
+    r"""from\s*["'](?:\.{0,2}/|https?:)""",
+    r"Worker\s*\(",
+)
 _PATH = re.compile(r"\.{0,2}/|https?://")
 _VITE_FILES = re.compile(r"__vite__(?:mapDeps=[^\[]{0,80}|fileDeps=)\[([^\]]*+)")
 _PLAYLIST_LINK = re.compile(r'(?m)^(?:#EXT[^\n]*?[:,]URI="([^"\n]*+)"|[ \t]*+([^#\s][^\r\n]*+))')
 
 
 def script_links(text: str, url: str = "") -> Found:
-    if not _HINT.search(text):
+    if not any(re.search(hint, text) for hint in _HINTS):
         return
     position, open_braces = 0, list[int]()  # For each template that we are in.
-    while match := (_IN_TEMPLATE if open_braces else _IN_CODE).search(text, position):
+    in_code, in_template = (re.compile(each, re.X | re.S) for each in (_IN_CODE, _IN_TEMPLATE))
+    while match := (in_template if open_braces else in_code).match(text, position):
         position, mark = match.end(), match["mark"]
         if mark == "/":
             if _BEFORE_PATTERN.search(text, max(0, position - 12), position - 1):

@@ -24,6 +24,7 @@ DIFFERENCES = "_differences"  # A note: the passages in which the page differs f
 _DIGEST = "_text"  # A note, where the old text is not compared word by word.
 _STAMP = re.compile(rb"<(updated|lastBuildDate|pubDate|lastmod)>[^<]*+")  # Often just the time now.
 _VERSIONED = re.compile(r"(?i)[^?]*\.(css|m?js|json|png|jpe?g|gif|svg|webp|ico|woff2?)\?")
+_FEED_TYPE = re.compile(r"(/|rss\+|atom\+|rdf\+)xml$")
 _DEFAULT_DEPTH = 100
 
 
@@ -32,7 +33,7 @@ def setup(spider: Crawl, options: Options) -> None:
 
     @spider.on_response
     def compare(page: Page) -> None:
-        is_feed = page.media_type.endswith("xml") and (page.size or 0) < LARGE_BODY
+        is_feed = _FEED_TYPE.search(page.media_type) and (page.size or 0) < LARGE_BODY
         if not (page.is_html or is_feed) or page.failure or not page.is_new:
             return
         if "files" not in config.stores or not page.is_html:

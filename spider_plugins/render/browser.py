@@ -23,7 +23,7 @@ from spider_plugins.render.tab import Drawing, GaveUpError, Tab, Visit
 
 _Value = TypeVar("_Value")
 TABS = min(max(os.cpu_count() or 1, 2) + 1, 8)
-_VISITS_OF_A_TAB = 200  # Then it is replaced, which frees what pages have leaked.
+_VISITS_OF_A_TAB = 60  # Then it is replaced, which frees what pages have leaked.
 _REQUESTS_OF_A_TAB = 4
 _PROGRAMS = """chromium-headless-shell chrome-headless-shell chromium chromium-browser google-chrome
     google-chrome-stable chrome microsoft-edge microsoft-edge-stable msedge"""

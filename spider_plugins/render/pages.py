@@ -143,7 +143,7 @@ class _Renderer:
                 page.doubt = "not fully drawn: it kept loading more"
         elif self._no_browser and need is Need.SURE:
             page.doubt = NO_BROWSER
-        is_blank = need is Need.SURE and not page.location and not words_in(page)
+        is_blank = need is Need.SURE and not page.location and not words_in(page, 0)
         if is_blank and not has_media(page, ", canvas, svg"):
             page.notes[_BLANK] = True
             page.doubt = page.doubt or "its scripts drew no content" + _first_lack(loads)
@@ -164,8 +164,8 @@ class _Renderer:
 
     def _probe(self, page: Page) -> None:
         scan = page.scan()
-        urls = resolve_all(scan.hrefs.get(Kind.SCRIPT, {}), page.base)
-        key = frozenset(url for url in urls if url and site_of(url) == site_of(page.url))
+        site, hrefs = site_of(page.url), scan.hrefs.get(Kind.SCRIPT, ())
+        key = frozenset(href.lstrip("./") for href in hrefs if "//" not in href or site in href)
         if not key and not any(map(_LOADS.search, scan.inline_scripts)):
             return
         with self._lock:

@@ -8,6 +8,8 @@ from spider_base.plugin import Kind, Page
 _FEW_WORDS = 40
 _LONG_MAIN = 30_000  # Bytes. More than any placeholder takes.
 _MANY_PARAGRAPHS = 25  # More than menus and footers have.
+_GLANCE = 6000  # Bytes.
+_TAG, _NOT_TEXT = re.compile(rb"<[^>]*+>?"), re.compile(rb"<(?:script|style|noscript|template|!--)")
 _WORD = re.compile(r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+")
 _PLACEHOLDER = re.compile(
     r"(?i)(load|lad|charg|carga|carreg|carica|redirect|загруз|please wait|one moment|skip to)"
@@ -41,13 +43,7 @@ def has_scripts(page: Page) -> bool:
 
 
 def need_of(page: Page) -> Need:
-    body = page.body
-    start = body.find(b"<main")
-    if start < 0:
-        is_long = body.count(b"</p>") > _MANY_PARAGRAPHS
-    else:
-        is_long = body.rfind(b"</main>") - start > _LONG_MAIN
-    if is_long or (words := words_in(page)) > _FEW_WORDS:
+    if _is_plainly_full(page.body) or (words := words_in(page, _FEW_WORDS)) > _FEW_WORDS:
         return Need.NONE
     if not words and not has_media(page):
         return Need.SURE
@@ -55,8 +51,17 @@ def need_of(page: Page) -> Need:
     return Need.LIKELY if has_work else Need.NONE
 
 
-def words_in(page: Page) -> int:
-    """In its main content, without what only asks the reader to wait. It counts up to a point."""
+def _is_plainly_full(body: bytes) -> bool:
+    """A glance, which spares most pages the pass that counts their words."""
+    start, end = body.find(b"<main"), body.rfind(b"</main>")
+    if not 0 <= start < end:
+        return body.count(b"</p>") > _MANY_PARAGRAPHS
+    first = _NOT_TEXT.split(body[start : min(end, start + _GLANCE)], 1)[0]
+    return end - start > _LONG_MAIN or len(_TAG.sub(b" ", first).split()) > _FEW_WORDS
+
+
+def words_in(page: Page, most: int = 5000) -> int:
+    """In its main content, without what only asks the reader to wait. It stops past `most`."""
     scan = page.scan()
     has_main, around = _has_main(page), f":is({_AROUND})"
     if has_main:
@@ -68,7 +73,7 @@ def words_in(page: Page) -> int:
         text = piece.strip()
         if text and piece not in skipped and not (len(text) < 200 and _PLACEHOLDER.match(text)):
             count += len(_WORD.findall(text, 0, 5000))
-            if count > 10 * _FEW_WORDS:
+            if count > most:
                 break
     return count
 

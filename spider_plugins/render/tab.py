@@ -215,5 +215,5 @@ class Tab:
         if answer and is_direct and kind in ("Script", "Stylesheet"):
             visit.sent.append(request["url"])
         if answer and kind == "Script":
-            visit.ready_at = time.monotonic() + len(answer.body) / _COMPILED_PER_SECOND
+            visit.ready_at = time.monotonic() + min(len(answer.body) / _COMPILED_PER_SECOND, 0.25)
         return answer
