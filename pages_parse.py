@@ -8,14 +8,12 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from spider_base.frontier.robots import product_token
-from spider_base.markup import scripts, syntaxes
+from spider_base.markup import frameworks, scripts, syntaxes
 from spider_base.markup.formats import Format
 from spider_base.markup.scan import Hrefs, add_found, add_spans
 from spider_base.page import Page
 from spider_base.urls import resolve, resolve_all, resolve_header, route_of
 from spider_base.values import Kind, Links
-
-_LEAN = ".lean.js"
 
 
 def parse_links(page: Page, user_agent: str = "") -> Links:
@@ -41,8 +39,14 @@ def parse_links(page: Page, user_agent: str = "") -> Links:
         hrefs = read_sitemap(page.body)
 
     found = {kind: _resolved(texts, base, encoding) for kind, texts in hrefs.items()}
-    if page.url.endswith(_LEAN):  # VitePress loads the page's full script when a link is clicked.
-        found.setdefault(Kind.GUESS, {})[page.url.removesuffix(_LEAN) + ".js"] = ""
+    if page.url.endswith(frameworks.NAMES) or (page.is_html and Kind.GUESS in hrefs):
+        guesses = (
+            frameworks.beside_page(page.url, hrefs.get(Kind.GUESS, {}))
+            if page.is_html
+            else frameworks.beside_file(page.url, page.body)
+        )
+        if urls := _resolved(dict.fromkeys(guesses, ""), page.url, "utf-8"):
+            found.setdefault(Kind.GUESS, {}).update(urls)
     if page.rendered:
         found.setdefault(Kind.PAGE, {}).update(_routes(page))
     for span in syntaxes.refresh(page.headers.get("refresh", "")):

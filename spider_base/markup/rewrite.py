@@ -43,6 +43,11 @@ _NO_ADDRESS = re.compile(r"^data:|\{\{|\$\{")  # The last two are a template's.
 _MARK = "\ud800"  # No decoded text holds one.
 _PIECE, _CUT = 2**20, "mini-spider-cut"
 _MAX_NESTING = 5
+# The router of Next.js takes clicks over, and from disk it would lead to no file.
+_PLAIN_LINKS = (
+    "location.protocol=='file:'&&window.addEventListener('click',"
+    "e=>e.target.closest('a[href]')&&e.stopImmediatePropagation(),true)"
+)
 _XLINK = "{http://www.w3.org/1999/xlink}"
 
 
@@ -147,6 +152,10 @@ class _Editor:
         if route and (file := self._local(f"{page}{route}")):
             element.set_attribute("href", file)
             return
+        route, _, heading = (route or "").partition("?id=")  # Docsify's link to a heading.
+        if heading and (file := self._local(f"{page}{route}")):
+            element.set_attribute("href", f"{file}#{heading}")
+            return
         if address not in self._targets:
             self._targets[address] = self._splice(address or "#", ELEMENTS["a"]["href"]).rstrip("#")
         if href and (target := self._targets[address]) != address:
@@ -186,7 +195,10 @@ class _Editor:
             if place and (edited := self._splice(value, place)) != value:
                 edits[name] = edited
         if tag == "form" and (action := attributes.get("action", "#"))[:1] not in "#":
-            edits["action"] = self._resolve(action) or action
+            is_static = action.endswith(".html") and attributes.get("method", "").lower() != "post"
+            edits["action"] = (self._target if is_static else self._resolve)(action) or action
+        if tag == "script" and "/_next/static/chunks/main" in attributes.get("src", ""):
+            edits["onload"] = _PLAIN_LINKS
         if tag == "iframe" and "srcdoc" in attributes and depth < _MAX_NESTING:
             inner = _Editor(self._base or self._url, self._query_encoding, self._local)
             edits["srcdoc"] = inner.html(attributes["srcdoc"], depth + 1)

@@ -183,8 +183,8 @@ def scan(
         _SECOND.add_links(second, hrefs)
     for code in first.get_all("code"):
         if "import" in code:
-            is_json = code.lstrip().startswith(('{"', "{\n", "{\r", '{ "'))
-            add_found(hrefs, (scripts.import_map_links if is_json else scripts.script_links)(code))
+            read = scripts.import_map_links if scripts.JSON.match(code) else scripts.script_links
+            add_found(hrefs, read(code))
     for row in first.value("iframe"):
         if 0 < len(inner := row["srcdoc"] or "") < _MAX_SRCDOC:
             for kind, texts in scan(inner.encode(), UTF_8).hrefs.items():

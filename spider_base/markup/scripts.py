@@ -12,6 +12,7 @@ from spider_base.values import Kind
 
 Found = Iterator[tuple[Kind, str]]
 
+JSON = re.compile(r'\s*+(\[|\{\s*+["}])')  # The start of a <script> that holds data.
 _QUOTED = r"""(?:"([^"\\\n]*+)"|'([^'\\\n]*+)'|`([^`\\$\n]*+)`)"""
 _GAP = r"\s*+(?:/\*[^*]{0,200}+\*/\s*+){0,5}"
 _NAMES_A_FILE = rf"""(?<![\w$.])(?:(?P<static>from|import)\s*+{_QUOTED}

@@ -40,6 +40,7 @@ _KINDS = {
 }
 # These only become links, since the markup does not depend on their bytes.
 _NOT_SENT = {"Image": Kind.IMAGE, "Font": Kind.ASSET, "Media": Kind.ASSET, "TextTrack": Kind.ASSET}
+_OPTIONAL = re.compile(r"/_\w+\.md$")  # Docsify looks for these in each folder.
 _PIXEL = base64.b64decode("R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7")
 _NOT_SHOWN = re.compile(
     "(?i)alt-svc|link|nel|report.*|refresh|content-disposition|clear-site-data|cross-origin-opener.*"
@@ -98,7 +99,7 @@ class Loads:
         answer = self._fetch(url, method, headers, data)
         if method == "GET":
             is_missing = is_own and answer and (answer.status in (404, 410) or answer.status >= 500)
-            is_data = _KINDS[kind] is Kind.GUESS
+            is_data = _KINDS[kind] is Kind.GUESS and not _OPTIONAL.search(url)
             self.links[url] = Link(url, kind=Kind.ASSET if is_data and is_missing else _KINDS[kind])
         return answer
 

@@ -3,6 +3,7 @@
 import re
 from enum import Enum, auto
 
+from spider_base.markup.scripts import JSON
 from spider_base.plugin import Kind, Page
 
 _FEW_WORDS = 40
@@ -24,6 +25,7 @@ _SLOT = re.compile(
     r"(?i)<(?:(?:div|main|section|article|ul|ol|table|tbody)\s[^<>]{0,300}?\bid\s*="
     r"""(?!["']?(?:fb-root|ads?\b|div-gpt|google|disqus|cookie))|main\b|[a-z]+-[a-z])"""
     r"[^<>]{0,500}>\s*(?:<!--[^<>]*-->\s*)*(?:load[^<]{0,30})?</"
+    r"|>\s*loading(?:\.\.\.|…)\s*<|BAILOUT_TO_CLIENT_SIDE_RENDERING"
 )
 _MOVES = re.compile(r"location(\.href)?\s*=[^=]|location\.(replace|assign)\(|document\.write")
 
@@ -37,9 +39,7 @@ class Need(Enum):
 def has_scripts(page: Page) -> bool:
     """Data in a <script>, such as JSON-LD, is none."""
     scan = page.scan()
-    return Kind.SCRIPT in scan.hrefs or any(
-        not code.lstrip().startswith(("{", "[")) for code in scan.inline_scripts
-    )
+    return Kind.SCRIPT in scan.hrefs or not all(map(JSON.match, scan.inline_scripts))
 
 
 def need_of(page: Page) -> Need:

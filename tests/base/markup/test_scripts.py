@@ -1,5 +1,8 @@
+import gzip
+
 import pytest
 
+from loopback import answer, text
 from spider_base.markup import scripts
 
 
@@ -45,3 +48,16 @@ def test_maps_manifests_and_playlists():
     assert found(scripts.manifest_links("[" * 100_000)) == []
     playlist = '#EXTM3U\r\n#EXT-X-MAP:URI="init.mp4"\r\n#EXTINF:4,\r\np0.ts\r\n'
     assert found(scripts.playlist_links(playlist)) == ["asset init.mp4", "asset p0.ts"]
+
+
+def test_a_snapshot_has_what_sveltekit_and_pagefind_load_on_demand(site, crawl):
+    meta = b"pagefind_dcd\x81\x83jen_d582a38\x18X`\x81\x83aagsectionjen_73f7eea\x80"
+    s = site({
+        "/docs/a": '<script>{\nimport("../_app/immutable/entry/start.1.js")}</script>',
+        "/_app/immutable/entry/start.1.js": text("import(`${base}pagefind.js`)"),
+        "/pagefind/pagefind-entry.json": text('{"languages":{"en":{"hash":"en_1","wasm":"en"}}}'),
+        "/pagefind/pagefind.en_1.pf_meta": answer(gzip.compress(meta), kind=None),
+    })  # fmt: skip
+    assert crawl(s.url + "docs/a", render="never").broken_links.total == 0
+    parts = "fragment/en_d582a38.pf_fragment", "index/en_73f7eea.pf_index", "wasm.en.pagefind"
+    assert {"/docs/a/__data.json", *(f"/pagefind/{part}" for part in parts)} <= set(s.asked)
