@@ -11,6 +11,7 @@ from spider_base.config.conf_file import bare_value, expand, has_variable, read_
 from spider_base.config.seeds import read_seeds, seeds_from
 from spider_base.config.settings import JOBS, SETTINGS, Config, Sections, config_error
 from spider_base.errors import ConfigError
+from spider_base.fetch.site_url import place
 from spider_base.urls import host_of, resolve
 
 CREDENTIAL = re.compile("(?i)auth|cookie|token|key|secret|pass(?!age)|session|signature|jwt|bearer")
@@ -61,6 +62,8 @@ def load_config(
         values["action_links"] += tuple(ACTIONS.split())
     config = Config(**values, seeds=found, sections=others, secret_headers=secret, conf=conf)
     _check_together(config)
+    with _blame(conf, "site_url"):
+        place(found, config.site_url, config.output_directory, is_check=config.job == "check")
     return config
 
 
@@ -146,6 +149,10 @@ def _check_together(config: Config) -> None:
         raise ConfigError("no seed is given")
     if config.strategy == "focused" and not config.topic:
         raise config.error("topic", "strategy = focused needs the words to look for")
+    if config.format in ("github", "junit") and config.job != "check":
+        raise config.error("format", f"{config.format} goes with job = check")
+    if config.update_baseline and not (config.baseline and config.job == "check"):
+        raise config.error("update_baseline", "it goes with job = check and baseline = FILE")
     if config.output_directory and config.output_directory.is_file():
         raise config.error("output_directory", f"{config.output_directory} is a file")
     if (

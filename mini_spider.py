@@ -138,6 +138,8 @@ class Spider(Crawl):
 
     def _open(self, cleanup: ExitStack) -> None:
         config, stores, shared = self.config, self._stores, bool(self.config.url_table)
+        for folder in config.seeds.empty_folders:
+            raise CrawlError(f"{folder} has no HTML file; has the site been built?")
         path = config.output_directory
         self.output = Folder(path or Path(cleanup.enter_context(tempfile.TemporaryDirectory())))
         self._state = CrawlState(path / "crawl.sqlite" if path and not shared else None, config.job)

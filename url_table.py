@@ -67,7 +67,7 @@ class UrlTable:
         self._lock = threading.Lock()
         self._limits = limits = Limits(
             config.crawl_interval,
-            frozenset(host_of(origin) for origin in config.seeds.folders),
+            frozenset(map(host_of, config.seeds.folders)),
             config.host_threads or 2**30,
             config.max_pages or math.inf,
         )
@@ -81,9 +81,11 @@ class UrlTable:
         else:
             self._frontier = LocalFrontier(state, results, self._lock, flush_stores, limits)
         self._offers = Offers(config, scope, self._frontier)
-        self._robots = Robots(obey=config.obey_robots, read=config.sitemaps)
+        self._robots = Robots(config, policy)
         rules = Rules(config.retries, config.max_wait, config.crawl_timeout, config.crawl_interval)
-        self._hosts = Hosts(rules, self._frontier.wake, self._seeds, results.earlier)
+        self._hosts = Hosts(
+            rules, self._frontier.wake, self._seeds, results.earlier, config.seeds.leaves_base
+        )
         parts = self._frontier, self._offers, self._robots, self._hosts, results
         self._settler = Settler(config, policy, *parts)
         self.notices = Notices()

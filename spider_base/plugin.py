@@ -4,6 +4,7 @@ import dataclasses
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, Protocol
 
 from spider_base.config.settings import Config, Policy
@@ -15,7 +16,7 @@ from spider_base.messages import Fetcher, Request, Response, retry_after
 from spider_base.output.folder import Folder
 from spider_base.output.results import Results
 from spider_base.output.state import CrawlState
-from spider_base.output.summary import Summary, Table
+from spider_base.output.summary import Source, Summary, Table
 from spider_base.page import LARGE_BODY, Page
 from spider_base.reasons import Reason, status_text
 from spider_base.values import (
@@ -30,6 +31,7 @@ from spider_base.values import (
     Result,
     Role,
     Task,
+    zstd,
 )
 
 __all__ = [
@@ -56,12 +58,14 @@ __all__ = [
     "Result",
     "Results",
     "Role",
+    "Source",
     "Store",
     "Summary",
     "Table",
     "missing_driver",
     "retry_after",
     "status_text",
+    "zstd",
 ]
 
 Options = Mapping[str, str]  # The keys of a plug-in's section.
@@ -116,6 +120,11 @@ class Crawl(Hooks, ABC):
         """The crawl's cookies for that URL that a page's scripts may read: all but HttpOnly."""
         jar = self._client.http.cookies
         return {c.name: c.value for c in jar.fitting(Task(url)) if not c.http_only} if jar else {}
+
+    def file_for(self, url: str) -> Path | None:
+        """The file of a folder seed that answers at this URL."""
+        file = self._client.file_for(url)
+        return Path(file) if file else None
 
     def in_scope(self, url: str) -> bool:
         return self._scope.contains(url)

@@ -40,7 +40,9 @@ class Reason(StrEnum):
     NO_CONNECTION = "cannot connect: "
     NO_PROXY = "cannot connect to the proxy: "
     PROXY_FAILED = "the proxy failed: "
+    NO_ISSUER = "bad certificate: unable to get local issuer certificate; "
     BAD_CERTIFICATE = "bad certificate: "
+    OLD_TLS = "TLS failed, perhaps for an old cipher or key: "
     TLS_FAILED = "TLS failed: "
     HUNG_UP = "connection closed without an answer"
     TIMED_OUT = "timed out"
@@ -83,7 +85,8 @@ RETRYABLE = {
     Reason.TOO_SLOW,
 }
 # These say something of the host, and not only of the URL.
-NO_RESPONSE = {Reason.BAD_CERTIFICATE, Reason.TLS_FAILED} | RETRYABLE
+NO_RESPONSE = {Reason.NO_ISSUER, Reason.BAD_CERTIFICATE, Reason.OLD_TLS, Reason.TLS_FAILED}
+NO_RESPONSE |= RETRYABLE
 CODE_ERRORS = {Reason.PLUGIN_ERROR, Reason.OWN_ERROR}
 
 

@@ -70,3 +70,8 @@ def listed(names: Sequence[str], most: int = 3) -> str:
 
 def describe(error: BaseException) -> str:
     return printable(f"{type(error).__name__}: {error}")[:300]
+
+
+def near(path: Path) -> Path:
+    """From the current folder, if it is in there."""
+    return path.relative_to(here) if path.is_relative_to(here := Path.cwd()) else path

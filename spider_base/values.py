@@ -102,12 +102,13 @@ class Role:
     SCRIPT: Final = 128
     STYLE: Final = 256
     DATA: Final = 512  # By a script.
+    FRAME: Final = 1024
     ANY_ASSET: Final = ASSET | DATA
 
 
 ASSET_ROLES: Final[Mapping[str, int]] = {
     Kind.ASSET: Role.ASSET,
-    Kind.EMBED: Role.ASSET,
+    Kind.EMBED: Role.ASSET | Role.FRAME,
     Kind.IMAGE: Role.ASSET | Role.IMAGE,
     Kind.SCRIPT: Role.ASSET | Role.SCRIPT,
     Kind.STYLE: Role.ASSET | Role.STYLE,
@@ -380,6 +381,10 @@ class BrokenLink(NamedTuple):
     status: int | None
     reason: str | None
     text: str
+    # A check fills these in.
+    line: int | None = None
+    file: str | None = None  # The source's, if it is in a folder.
+    is_known: bool = False  # It is in the baseline.
 
 
 class Wait(NamedTuple):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from spider_base.plugin import ConfigError, Crawl, CrawlError
-from spider_cli import flags, process
+from spider_cli import flags, formats, process
 from spider_cli.terminal import Terminal, say
 
 
@@ -20,8 +20,8 @@ def run(arguments: Sequence[str] | None, new_spider: Callable[..., Any]) -> int:
             from spider_cli.serve import serve
 
             serve(config, options.port)
-        terminal = Terminal(quiet=options.quiet)
-        spider = new_spider(config, plugins=[terminal.setup])
+        terminal = Terminal(config, quiet=options.quiet)
+        spider = new_spider(config, plugins=[terminal.setup, formats.setup])
         _stop_on_signals(spider, signals)
         summary = spider.run()
         terminal.show(spider, summary)

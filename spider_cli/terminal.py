@@ -13,16 +13,19 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from datetime import timedelta
+from functools import partial
 from itertools import groupby
 from typing import TextIO, cast
 
 from spider_base.output.verdicts import describe_wait
 from spider_base.plugin import (
+    Config,
     Crawl,
     Mode,
     Outcome,
     Progress,
     Reason,
+    Source,
     Summary,
     Table,
 )
@@ -71,8 +74,9 @@ class _Warnings(logging.Handler):
 
 
 class Terminal:
-    def __init__(self, *, quiet: bool) -> None:
+    def __init__(self, config: Config, *, quiet: bool) -> None:
         self._quiet, self._progress = quiet, ExitStack()
+        self._say = partial(say, error=config.format != "text")  # A format owns standard output.
 
     def setup(self, spider: Crawl) -> None:
         spider.log.addHandler(_Warnings(logging.ERROR if self._quiet else logging.WARNING))
@@ -84,21 +88,19 @@ class Terminal:
 
     def _begin(self, spider: Crawl) -> None:
         seeds = spider.config.seeds
-        first = next(iter(seeds.urls))
-        name = str(seeds.folders.get(first.rstrip("/"), first))
-        more = f" and {counted(len(seeds.urls) - 1, 'more seed')}" if len(seeds.urls) > 1 else ""
         job = "warm-up" if spider.config.job == "warm" else spider.config.job
-        say(_OPENINGS[spider.mode].format(job=job, seeds=name + more))
+        found = ", the address that it names (site_url overrides that)" * seeds.is_address_found
+        self._say(_OPENINGS[spider.mode].format(job=job, seeds=seeds.describe()) + found)
         _show_progress(spider, self._progress)
 
     def show(self, spider: Crawl, summary: Summary) -> None:
         for table in (summary.broken_links, *summary.tables):
             if table.total and (table.problem if self._quiet else table.printed):
                 for line in _table_lines(table):
-                    say(line)
+                    self._say(line)
         if not self._quiet:
             for line in closing_lines(spider, summary):
-                say(line)
+                self._say(line)
 
 
 def progress_line(before: Progress, now: Progress, seconds: float) -> str:
@@ -162,7 +164,8 @@ def _table_lines(table: Table) -> Iterator[str]:
         shown += count
         yield f"  {first}  " + ", ".join(dict.fromkeys(str(row[1]) for row in rows))
         for source, *text in (row[2:] for row in rows[:_MOST_SOURCES] if any(row[2:3])):
-            yield f"      on {source}" + "".join(f'  "{each}"' for each in text if each)
+            place = source.label if isinstance(source, Source) else source
+            yield f"      on {place}" + "".join(f'  "{each}"' for each in text if each)
         if count > _MOST_SOURCES:
             yield f"      and on {counted(count - _MOST_SOURCES, 'more page')}"
     if table.total > shown:
@@ -190,3 +193,5 @@ def closing_lines(spider: Crawl, summary: Summary) -> Iterator[str]:
         entries = [name for name in names if (folder / name).exists()]
         choice = " or ".join(filter(None, [", ".join(entries[:-1]), *entries[-1:]]))
         yield f"The output is in {folder}" + (f"; open {choice} there." if choice else ".")
+    if summary.verdict:
+        yield summary.verdict

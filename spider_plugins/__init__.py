@@ -39,11 +39,15 @@ def _features(config: Config) -> Iterator[tuple[str, Options]]:
         yield "forms.search", {}
     if config.render == "always" or (config.render == "auto" and config.job != "warm"):
         yield "render.pages", {}
+    if config.seeds.site_url and not config.seeds.folders:
+        yield "staging", {}
     yield "duplicates.params", {}
     if config.skip_views:
         yield "duplicates.views", {}
     yield "duplicates.runaway", {}
     yield f"jobs.{config.job}", {}
+    if config.sitemaps:
+        yield "sitemaps", {}
     if config.stores:
         yield "changes.compare", {}
     if config.strategy != "bfs":

@@ -53,6 +53,19 @@ def site():
         each.stop()
 
 
+@pytest.fixture
+def public(tmp_path):
+    """Writes a built site's files, and gives its folder as a seed."""
+
+    def write(files):
+        for name, content in files.items():
+            (path := tmp_path / "public" / name).parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(content, "utf-8")
+        return "public"
+
+    return write
+
+
 class Output:
     def __init__(self, path):
         self.path = path

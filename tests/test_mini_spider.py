@@ -238,7 +238,7 @@ def test_a_folder_that_holds_the_users_own_files_is_left_alone(site, crawl, outp
 
 def test_a_folder_seed_does_not_crawl_its_own_output(crawl, output):
     Path("a.html").write_text("<a href=output/report.html>")
-    assert crawl(".").saved == crawl(".").saved == 2
+    assert crawl(".").saved == crawl(".").saved == 1
     with pytest.raises(ConfigError, match="the seed's own folder"):
         crawl(output.path)
 

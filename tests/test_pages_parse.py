@@ -39,11 +39,11 @@ def found(*arguments, **options):
         ("<BODY BACKGROUND=b><table><tr><td BACKGROUND=t>", {"image b", "image t"}),
         (
             "<svg><a xlink:href=x><image href=i /><use href='s#id'/></a>",
-            {"page x", "asset i", "asset s"},
+            {"page x", "image i", "asset s"},
         ),
         ("<img srcset='a,b 1x,c (1,2), d'>", {"image a,b", "image c", "image d"}),
         ("<img data-src=l.png data-original=true data-lazy='{{a.b}}'>", {"image l.png"}),
-        ("<div data-bg=b.jpg data-background=dark style='a:URL(s)'>", {"image b.jpg", "asset s"}),
+        ("<div data-bg=b.jpg data-background=dark style='a:URL(s)'>", {"image s", "image b.jpg"}),
         ("<meta http-equiv=REFRESH content='0;x'><meta name=a content='1;y'>", {"page x"}),
         ("<link rel=stylesheet href=s><link rel=next href=n>", {"style s", "page n"}),
         (
@@ -63,7 +63,7 @@ def found(*arguments, **options):
         ("</body></html><a href=x>", {"page x"}),
         (
             "<b>" * 5000 + "\x01<a href=x a\x02=1>t</a><style>a{b:url(s)}</style>",
-            {"page x", "asset s"},
+            {"page x", "image s"},
         ),
         ("\0<a href=x><meta", {"page x"}),
     ],
@@ -95,9 +95,9 @@ def test_paths_go_out_as_utf8_and_queries_in_the_pages_encoding(kind, prefix, en
 
 def test_the_type_decides_what_is_parsed():
     assert found("<a href=x>", "text/plain") == set()
-    assert found("@import 'a'; b{c:url(d)}", "text/css") == {"style a", "asset d"}
-    assert found("<svg><image href='i'/></svg>", "image/svg+xml") == {"asset i"}
-    assert found('@charset "big5";a{b:url(日)}'.encode("big5"), "text/css") == {"asset %E6%97%A5"}
+    assert found("@import 'a'; b{c:url(d)}", "text/css") == {"style a", "image d"}
+    assert found("<svg><image href='i'/></svg>", "image/svg+xml") == {"image i"}
+    assert found('@charset "big5";a{b:url(日)}'.encode("big5"), "text/css") == {"image %E6%97%A5"}
     assert found("<html xmlns='http://www.w3.org/1999/xhtml'><a href='x'/>", "text/xml") == {
         "page x"
     }

@@ -69,6 +69,16 @@ def hosts(text: str) -> tuple[str, ...]:
     return tuple(host_of(url) for url in urls.values() if url)
 
 
+def address(text: str) -> str:
+    """A URL, which is https if it does not say. The word found stands for itself."""
+    if text.lower() == "found":
+        return "found"
+    url = resolve(line(text) if "://" in text else f"https://{text}")
+    if url is None or text.startswith(("/", ".")):
+        raise ValueError("not a whole address, such as https://example.com/docs/")
+    return url
+
+
 def whole(least: int, most: int = 10**12) -> Callable[[str], int]:
     def read(text: str) -> int:
         if not re.fullmatch(r"[+-]?\d{1,15}(\.0)?", line(text)):

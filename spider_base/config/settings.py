@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from spider_base import VERSION
 from spider_base.config import readers as read
-from spider_base.config.seeds import Seeds
+from spider_base.config.seeds import Seeds, basic
 from spider_base.errors import ConfigError
 from spider_base.urls import without_password
 
@@ -43,6 +43,7 @@ class Policy:
     extra_depth: int = 0  # Levels beyond max_depth that are asked for, but lead nowhere.
     unsaved_assets: bool = True  # Assets that target_url keeps from the stores are asked for.
     unused_bodies: bool = True  # Bodies that no store or `on_page` hook gets are downloaded.
+    folder_robots: bool = True  # The robots rules of a folder seed are obeyed.
     max_repeats: int = 20  # How often hooks may ask for one URL again.
     tools: re.Pattern[str] | None = None  # Page links in scope that it finds are skipped.
 
@@ -81,6 +82,12 @@ class Config:
         "all", read.or_else("all", read.whole(1)), "Most requests in flight to one host name."
     )
     job: str = _setting("snapshot", read.one_of(*JOBS), "snapshot, check or warm.", True)
+    site_url: str | None = _setting(
+        "found",
+        read.or_else("none", read.address),
+        "The public address that the one seed, a folder or a server, stands for. "
+        "A check finds a folder's in its sitemap or canonical links.",
+    )
     scope: str = _setting(
         "host",
         read.one_of("prefix", "host", "domain", "any"),
@@ -172,6 +179,15 @@ class Config:
     verify_cache: bool = _setting(
         "no", read.switch, "Warm: ask again, and name what the cache still does not serve.", True
     )
+    baseline: Path | None = _setting(
+        "none", read.or_else("none", read.path), "Check: a file of broken links that are known."
+    )
+    update_baseline: bool = _setting("no", read.switch, "Check: write the baseline, and pass.")
+    format: str = _setting(
+        "text",
+        read.one_of("text", "jsonl", "github", "junit"),
+        "What standard output gets: text or jsonl, and in a check also github or junit.",
+    )
     strategy: str = _setting(
         "bfs", read.one_of("bfs", "dfs", "focused"), "bfs, dfs, or focused on the topic.", True
     )
@@ -212,7 +228,8 @@ class Config:
             for key, text in keys.items()
             if self._is_secret(title, key)
         ]
-        values += [each.partition(":")[2] for each in self.seeds.passwords.values()]
+        for password in self.seeds.passwords.values():
+            values += password.partition(":")[2], basic(password)
         return frozenset(value.split()[-1] for value in values if len(value.strip()) >= 4)
 
     def digest(self) -> str:

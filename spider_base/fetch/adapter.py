@@ -14,6 +14,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache, partial
+from itertools import chain
 from typing import Any
 from urllib.request import getproxies
 
@@ -117,6 +118,7 @@ class _Route:
         self._port = int(netloc_of(origin)[len(self._host) + 1 :] or _PORTS[self._scheme])
         self._proxy = parse_url(proxy) if proxy else None
         self._proxy_headers = adapter.proxy_headers(proxy) if proxy else {}
+        self._public_name = adapter.public_names.get(origin) if self._scheme == "https" else None
         self.forwards = bool(proxy) and self._scheme == "http"
 
     def urlopen(
@@ -132,7 +134,7 @@ class _Route:
                 if method != "GET":
                     raise
                 idle.drop(self._origin)  # Its fellows are as old.
-        return self._ask(self._connect(), method, data)
+        return self._ask(self._connect_by_any_name(), method, data)
 
     def _ask(self, connection: _Connection, method: str, data: bytes) -> Answer:
         keep = partial(self._adapter.idle.put, self._origin, connection)
@@ -146,7 +148,17 @@ class _Route:
             connection.close()
             raise
 
-    def _connect(self) -> _Connection:
+    def _connect_by_any_name(self) -> _Connection:
+        """A node has the public name's certificate, and a staging host may have only its own."""
+        if name := self._public_name:
+            try:
+                return self._connect(name)
+            except ssl.SSLError:
+                connection, self._public_name = self._connect(), None
+                return connection
+        return self._connect()
+
+    def _connect(self, name: str | None = None) -> _Connection:
         adapter, proxy = self._adapter, self._proxy
         scheme, host, port = self._scheme, self._host, self._port
         if proxy:
@@ -155,6 +167,7 @@ class _Route:
         options: dict[str, Any] = {"timeout": adapter.timeout}
         if secure := "https" in (scheme, self._scheme):
             options["ssl_context"] = adapter.tls_context(host if self.forwards else self._host)
+            options["server_hostname"] = name
             if proxy and not self.forwards:
                 settings = ProxyConfig(adapter.tls_context(host), False, None, None)
                 options |= {"proxy": proxy, "proxy_config": settings}
@@ -182,7 +195,10 @@ class Adapter(HTTPAdapter):
         self.idle = _Idle(min(MAX_IDLE_CONNECTIONS, open_files.most_idle(config.thread_count)))
         self.aborted = threading.Event()
         self._route = lru_cache(maxsize=1024)(self._find_route)
-        self._guard = Guard(map(host_of, config.seeds.urls))
+        homes = config.seeds.homes.values()
+        self.public_names = {origin_of(h.server): host_of(h.base) for h in homes if h.server}
+        local = (home.server or "http://localhost/" for home in homes)
+        self._guard = Guard(map(host_of, chain(local, config.seeds.urls)))
         self._proxies = getproxies()
         self._connections: weakref.WeakSet[_Connection] = weakref.WeakSet()
         self._lock = threading.Lock()

@@ -3,7 +3,6 @@
 Secrets are set for each origin, so that none goes where a link or a redirect may lead.
 """
 
-import base64
 import threading
 import time
 from dataclasses import replace
@@ -11,9 +10,10 @@ from functools import lru_cache
 
 from requests.structures import CaseInsensitiveDict
 
+from spider_base.config.seeds import basic
 from spider_base.config.settings import Config
 from spider_base.fetch.codings import ACCEPT_ENCODING
-from spider_base.fetch.folders import FolderFetcher
+from spider_base.fetch.folders import FolderFetcher, StaticSite
 from spider_base.fetch.http import HttpFetcher
 from spider_base.messages import Request, Response
 from spider_base.urls import host_of, netloc_of, origin_of, resolve, twins_of
@@ -25,11 +25,12 @@ class Client:
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._seed_origins = set(map(origin_of, config.seeds.urls))
+        self._seeds = seeds = config.seeds
+        self._seed_origins = set(map(origin_of, seeds.urls)) - set(map(origin_of, seeds.folders))
         self.http = HttpFetcher(config)
         self._folders = {
-            origin: FolderFetcher(path, config.output_directory)
-            for origin, path in config.seeds.folders.items()
+            base: FolderFetcher(StaticSite(path, config.output_directory), base)
+            for base, path in seeds.folders.items()
         }
         self._host_headers = {_netloc(host): own for host, own in config.named("headers").items()}
         passwords = config.seeds.passwords
@@ -50,7 +51,7 @@ class Client:
         headers = CaseInsensitiveDict({"Host": netloc, "User-Agent": self._config.user_agent})
         headers.update({"Accept": "*/*", "Accept-Encoding": ACCEPT_ENCODING})
         if password := self._passwords.get(origin):
-            headers["Authorization"] = "Basic " + base64.b64encode(password.encode()).decode()
+            headers["Authorization"] = basic(password)
         trusted, secure = self.trusts(origin + "/"), origin.startswith("https")
         if trusted:
             headers.update(self._config.sections.get("headers", {}))
@@ -63,6 +64,10 @@ class Client:
     def request(self, task: Task) -> Request:
         origin = origin_of(task.url)
         headers = self._headers_for(origin).copy()
+        if self._seeds.site_url and (home := self._seeds.home_of(task.url)) and home.server:
+            headers.setdefault("X-Forwarded-Proto", origin.partition(":")[0])  # As a balancer does.
+            if password := self._passwords.get(origin_of(home.server)):
+                headers["Authorization"] = basic(password)
         if (source := task.referrer) and "referer" not in headers:  # As browsers tell it.
             if origin_of(source) == origin:
                 headers["Referer"] = source.partition("#")[0][:4096]
@@ -70,9 +75,15 @@ class Client:
                 headers["Referer"] = origin_of(source) + "/"
         return Request(task, headers, interval=self._config.crawl_interval)
 
+    def file_for(self, url: str) -> str | None:
+        home = self._seeds.home_of(url)
+        return self._folders[home.base].file_for(url) if home and home.folder else None
+
     def send(self, request: Request) -> Response:
-        if folder := self._folders.get(origin_of(request.url)):
-            return folder.send(request)
+        if (home := self._seeds.home_of(request.url)) and home.folder:
+            return self._folders[home.base].send(request)
+        if self._folders and self._seeds.leaves_base(request.url):
+            request.interval = self._config.crawl_interval  # The table takes it for the folder.
         jar, own_cookie = self.http.cookies, request.headers.get("Cookie")
         response = self._send(request)
         if not (jar and jar.choices and jar.choices.any and request.method == "GET"):

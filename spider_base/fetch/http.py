@@ -3,6 +3,7 @@
 A Session would quote the URL anew, read the environment each time, and carry secrets along.
 """
 
+import re
 import ssl
 import threading
 import time
@@ -22,14 +23,20 @@ from spider_base.fetch.cookies import Cookies
 from spider_base.messages import CHUNK, Request, Response
 from spider_base.reasons import Reason
 from spider_base.text import describe
+from spider_base.urls import resolve_header
 
 _BURST = 0.1  # Seconds of max_rate that may be saved up.
-_CURES = "; name its authority's file in SSL_CERT_FILE, or the host in insecure_hosts"
+# OpenSSL's X509_V_ERR_ numbers, and the names of its errors, where browsers allow more.
+_NO_ISSUER, _WEAK_CERTIFICATE = (20, 21), (66, 67)
+_OLD_TLS = re.compile(
+    "HANDSHAKE_FAILURE|INSUFFICIENT_SEC|KEY_TOO_SMALL|LEGACY_RENEG|SIGNATURE_TYPE"
+)
+_CURES = "name its authority's file in SSL_CERT_FILE, or the host in insecure_hosts"
 
 
 class HttpFetcher:
     def __init__(self, config: Config) -> None:
-        self._adapter = Adapter(config)
+        self._adapter, self._home_of = Adapter(config), config.seeds.home_of
         self._timeout: Any = urllib3.Timeout(config.crawl_timeout)
         self.abort, self.aborted = self._adapter.abort, self._adapter.aborted
         self._rate, self._paid_until, self._lock = config.max_rate, 0.0, threading.Lock()
@@ -49,7 +56,8 @@ class HttpFetcher:
         if request.data is not None:
             headers["Content-Length"] = str(len(request.data))
         prepared: Any = requests.PreparedRequest()
-        prepared.method, prepared.url = request.method, url
+        home = self._home_of(url)
+        prepared.method, prepared.url = request.method, home.on_server(url) if home else url
         prepared.headers, prepared.body = headers, request.data
         try:
             raw: Any = self._adapter.send(prepared, stream=True, timeout=self._timeout).raw
@@ -58,6 +66,8 @@ class HttpFetcher:
             raise PageError(_reason(error.args[0])) from None
         if self.cookies and "set-cookie" in raw.headers:
             self.cookies.keep(request.task, raw.headers)
+        if home and (location := raw.headers.get("location")):
+            raw.headers["Location"] = home.in_public(resolve_header(location, url) or location)
         chunks = decoded(self._body(raw), raw.headers.get("content-encoding", ""))
         sent = getattr(raw, "sent", None) or time.monotonic()
         return Response(url, raw.status, raw.headers, chunks, raw.length_remaining, raw.close, sent)
@@ -84,11 +94,16 @@ class HttpFetcher:
 
 def _reason(error: BaseException) -> str:
     if isinstance(error, ssl.SSLCertVerificationError):
-        return Reason.BAD_CERTIFICATE + error.verify_message.rstrip(".") + _CURES
+        if error.verify_code in _NO_ISSUER:
+            return Reason.NO_ISSUER + _CURES
+        if error.verify_code in _WEAK_CERTIFICATE:
+            return Reason.OLD_TLS + error.verify_message
+        return Reason.BAD_CERTIFICATE + error.verify_message.rstrip(".") + "; " + _CURES
     if isinstance(error, TimeoutError | BlockingIOError):
         return Reason.TIMED_OUT
     if isinstance(error, ConnectionError | ssl.SSLEOFError):
         return Reason.HUNG_UP
     if isinstance(error, ssl.SSLError):
-        return Reason.TLS_FAILED + str(error.reason).replace("_", " ")
+        cause = Reason.OLD_TLS if _OLD_TLS.search(str(error.reason)) else Reason.TLS_FAILED
+        return cause + str(error.reason).replace("_", " ")
     return Reason.REQUEST_FAILED + describe(error)

@@ -20,7 +20,11 @@ _MOST_REMEMBERED = 1000
 
 
 class Hosts:
-    """`wake` is told of each host that is held no longer."""
+    """`wake` is told of each host that is held no longer.
+
+    A URL `is_elsewhere` if it shares only its host's name with a folder or a server that stands
+    for the site. What it answers says nothing of those.
+    """
 
     def __init__(
         self,
@@ -28,7 +32,9 @@ class Hosts:
         wake: Callable[[str], None],
         seeds: Callable[[], Iterable[str]],
         was_saved: Callable[[str], object],
+        is_elsewhere: Callable[[str], bool],
     ) -> None:
+        self._is_elsewhere = is_elsewhere
         self._rules, self._wake, self._seeds, self._was_saved = rules, wake, seeds, was_saved
         self._health: dict[str, Health] = {}
         self.held: set[str] = set()  # No task may start on these.
@@ -72,15 +78,20 @@ class Hosts:
         return Task(task.url) if task.role & Role.SEED and self._was_saved(task.url) else None
 
     def is_waiting_for(self, task: Task, *, is_witness: bool) -> bool:
-        return self.of(task).is_waiting_for(WITNESS if is_witness else task.url)
+        name = WITNESS if is_witness else task.url
+        return self._is_elsewhere(task.url) or self.of(task).is_waiting_for(name)
 
     def start(self, task: Task, now: float, *, is_witness: bool, alone: bool) -> None:
+        if self._is_elsewhere(task.url):
+            return
         health = self.of(task)
         health.start(WITNESS if is_witness else task.url, alone=alone)
         self._review(host_of(task.url), health, now)
 
     def observe(self, attempt: Attempt, now: float, *, is_witness: bool) -> Ruling:
         url = attempt.result.url
+        if self._is_elsewhere(url):
+            return Ruling(stand=(attempt,))
         host = host_of(url)
         health = self._health[host]
         if attempt.sign is Sign.GOOD and not attempt.for_robots:

@@ -10,7 +10,6 @@ from collections.abc import Iterable
 from spider_base.config.settings import Config
 from spider_base.frontier.rows import Frontier
 from spider_base.frontier.scope import Scope, step
-from spider_base.urls import origin_of
 from spider_base.values import FIRST, Kind, Links, Role, Task, Tier
 
 MAX_REMEMBERED = 100_000
@@ -68,13 +67,13 @@ class Offers:
 
     def of_sitemaps(self, seed: Task, named: Iterable[str]) -> list[Task]:
         """Once for each origin: the sitemaps that its robots.txt names, or else the usual one."""
-        origin = origin_of(seed.url)
-        if origin in self._mapped:
+        root = self._config.seeds.root_of(seed.url)
+        if root in self._mapped:
             return []
-        self._mapped.add(origin)
-        offers = [self._scope.admit(Task(origin + "/robots.txt"), Kind.SITEMAP, u) for u in named]
+        self._mapped.add(root)
+        offers = [self._scope.admit(Task(root + "robots.txt"), Kind.SITEMAP, u) for u in named]
         if all(offer.tier == Tier.SKIPPED for offer in offers):
-            offers += [self._scope.seed(origin + "/sitemap.xml", Role.SITEMAP | Role.GUESS, FIRST)]
+            offers += [self._scope.seed(root + "sitemap.xml", Role.SITEMAP | Role.GUESS, FIRST)]
         return offers
 
     def catch_up(self) -> None:

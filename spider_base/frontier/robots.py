@@ -8,8 +8,9 @@ import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+from spider_base.config.settings import Config, Policy
 from spider_base.reasons import Reason
-from spider_base.urls import origin_of, resolve
+from spider_base.urls import resolve
 from spider_base.values import Attempt, Outcome, Result, Sign, Task
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ def parse_robots(body: bytes, url: str, user_agent: str) -> RobotsTxt:
 
 @dataclass(slots=True)
 class _Origin:
+    obeyed: bool
     asking: str | None
     file: RobotsTxt | None = None
     refusal: Result | None = None  # What every URL gets, as the file cannot be had.
@@ -61,21 +63,23 @@ class _Origin:
 class Robots:
     """Not thread-safe: the table calls it under its lock."""
 
-    def __init__(self, *, obey: bool, read: bool) -> None:
-        self._obey, self._read = obey, obey or read
+    def __init__(self, config: Config, policy: Policy) -> None:
+        self._config, self._root_of = config, config.seeds.root_of
+        self._exempt = () if policy.folder_robots else config.seeds.folders
         self._origins: dict[str, _Origin] = {}
 
     def _origin(self, url: str) -> _Origin:
-        name = origin_of(url)
-        if (origin := self._origins.get(name)) is None:
-            origin = self._origins[name] = _Origin(name + "/robots.txt" if self._read else None)
+        if (origin := self._origins.get(root := self._root_of(url))) is None:
+            obeyed = self._config.obey_robots and root not in self._exempt
+            asking = root + "robots.txt" if obeyed or self._config.sitemaps else None
+            origin = self._origins[root] = _Origin(obeyed, asking)
         return origin
 
     def next_url(self, url: str) -> str | None:
         """What has to be fetched before `url` can be judged."""
         origin = self._origin(url)
         if origin.expires < time.monotonic():
-            origin.asking, origin.refusal = origin_of(url) + "/robots.txt", None
+            origin.asking, origin.refusal = self._root_of(url) + "robots.txt", None
             origin.expires = float("inf")
         return origin.asking
 
@@ -99,15 +103,15 @@ class Robots:
             origin.asking, origin.redirects = answer.location, origin.redirects + 1
             return attempt._replace(result=Result(task, Outcome.OK))
         has_failed = status >= 500 or is_refused or (status < 300 and answer.reason)
-        if has_failed and not origin.file and (self._obey or not status):
-            origin.asking, origin.redirects = origin_of(task.url) + "/robots.txt", 0
+        if has_failed and not origin.file and (origin.obeyed or not status):
+            origin.asking, origin.redirects = self._root_of(task.url) + "robots.txt", 0
             if status < 500 or is_refused:
                 result = Result(task, answer.outcome, answer.reason, status if is_refused else None)
                 return attempt._replace(result=result)
             reason = Reason.ROBOTS_FAILED + str(status)
             return attempt._replace(result=Result(task, Outcome.SKIPPED, reason))
         if not has_failed:  # Otherwise, yesterday's rules hold.
-            origin.file = file if self._obey else RobotsTxt(sitemaps=file.sitemaps)
+            origin.file = file if origin.obeyed else RobotsTxt(sitemaps=file.sitemaps)
         origin.asking, origin.redirects, origin.expires = None, 0, time.monotonic() + _LIFETIME
         sign = Sign.NONE if has_failed else Sign.GOOD
         return attempt._replace(result=Result(task, Outcome.OK), sign=sign, retry_after=0)

@@ -50,6 +50,7 @@ class Scope:
     def __init__(self, config: Config, policy: Policy, *, saves: bool = True) -> None:
         self._config, self._last_depth = config, config.max_depth + policy.extra_depth
         self._only_saved_assets = saves and not policy.unsaved_assets
+        self._seeds, self._folder_robots = config.seeds, policy.folder_robots
         self._folders: dict[str, Counter[str]] = {}  # site -> the seeds' folders on it
         for url in config.seeds.urls:
             self.add(url)
@@ -81,6 +82,8 @@ class Scope:
 
     def contains(self, url: str) -> bool:
         scope, site = self._config.scope, site_of(url)
+        if self._seeds.site_url and scope != "any" and self._seeds.leaves_base(url):
+            return False
         if scope == "host":
             return site in self._folders
         if scope == "prefix":
@@ -101,7 +104,7 @@ class Scope:
         """The task for one link of `source`. A refused link is a task of the tier SKIPPED."""
         depth, hops = step(source, kind)
         role = source.role if kind == Kind.REDIRECT else _ROLES.get(kind, Role.PAGE)
-        tier = self._tier(url, role)
+        tier = self._tier(source, url, role)
         # A page outside the scope leads to its assets and back inside, but no further out.
         outside = tier == Tier.SKIPPED or (source.tier != Tier.INSIDE != tier and not hops)
         refusal = Reason.OUT_OF_SCOPE if outside else self._refusal(source, kind, url)
@@ -112,12 +115,19 @@ class Scope:
             url, Tier.SKIPPED if refusal else tier, depth, hops, role, priority, source.url, refusal
         )
 
-    def _tier(self, url: str, role: int) -> int:
-        if self.contains(url) or (role & Role.SITEMAP and site_of(url) in self._folders):
+    def _tier(self, source: Task, url: str, role: int) -> int:
+        if self.contains(url):
             return Tier.INSIDE
-        if role & (Role.ANY_ASSET | Role.SITEMAP) and (
-            self._config.external != "none" or site_of(url) in self._folders
-        ):
+        is_own = site_of(url) in self._folders and not self._seeds.leaves_base(url)
+        if role & Role.SITEMAP and is_own:
+            return Tier.INSIDE
+        # robots.txt may name a sitemap on another host, whose parts are then there too.
+        is_named = role & Role.SITEMAP and (
+            source.url.endswith("/robots.txt")
+            or (source.role & Role.SITEMAP and site_of(source.url) == site_of(url))
+        )
+        is_needed = role & (Role.ANY_ASSET | Role.SITEMAP)
+        if is_named or (is_needed and (is_own or self._config.external != "none")):
             return Tier.OUTSIDE
         return Tier.STATUS if self._config.external == "links" else Tier.SKIPPED
 
@@ -130,7 +140,9 @@ class Scope:
             kind == Kind.MACHINE or (kind == Kind.FEED and not source.role & Role.SEED)
         ):
             return Reason.FOR_MACHINES
-        if kind == Kind.NOFOLLOW and config.obey_robots:
+        if (kind == Kind.NOFOLLOW and config.obey_robots) and (
+            self._folder_robots or not self._seeds.is_in_folder(source.url)
+        ):
             return Reason.NOFOLLOW
         if self._is_ignored(url):
             return Reason.IGNORED

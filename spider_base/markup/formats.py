@@ -1,7 +1,11 @@
 """What kind of body this is, and in which encoding, as a browser would tell."""
 
+import codecs
+import gzip
+import io
 import re
 import zlib
+from contextlib import suppress
 from enum import Enum, auto
 
 from w3lib.encoding import html_encoding, html_to_unicode
@@ -45,9 +49,7 @@ _LOOKS_LIKE_HTML = re.compile(
     rb"(?i)<(!doctype html|html|head|body|title|meta|link|script|style"
     rb"|div|table|img|h1|br|[abp])[\s>]"
 )
-_SITEMAP_ROOT = re.compile(
-    rb"(?s)[^<\w]*(?:<!--.*?-->|<[?!][^>]*>|[\s\]>])*+<(\w+:)?(urlset|sitemapindex)[\s>]"
-)
+_XML_ROOT = re.compile(rb"(?s)[^<\w]*(?:<!--.*?-->|<[?!][^>]*>|[\s\]>])*+<(?:\w+:)?(\w+)[\s/>]")
 _XHTML_ROOT = re.compile(rb"<html\s[^>]*/1999/xhtml")
 URL_LIST = re.compile(rb"(\xef\xbb\xbf)?\s*https?://\S+\s*([\r\n]|$)")
 _CHARSET_RULE = re.compile(rb'@charset "(?!utf-16)([\w-]+)";')
@@ -60,10 +62,11 @@ def identify(task: Task, content_type: str, start: bytes) -> tuple[str, Format]:
         media_type = _sniff(task.url, start[:1024])
     named = task.role & (Role.SEED | Role.SITEMAP)  # Only then can plain text be a sitemap.
     if named or media_type.endswith(("/xml", "gzip")):
-        head = inflate(start, SNIFFED) if start[:2] == GZIP else start[:SNIFFED]
-        if _SITEMAP_ROOT.match(head) or (
-            named and "html" not in media_type and URL_LIST.match(head)
-        ):
+        head = as_utf_8(inflate(start, SNIFFED) if start[:2] == GZIP else start[:SNIFFED])
+        root = _XML_ROOT.match(head)
+        is_feed = task.role & Role.SITEMAP and root and root[1] in (b"rss", b"feed", b"RDF")
+        is_list = named and "html" not in media_type and URL_LIST.match(head)
+        if is_feed or is_list or (root and root[1] in (b"urlset", b"sitemapindex")):
             return media_type, Format.SITEMAP
         if media_type.endswith("/xml") and _XHTML_ROOT.search(head[:1024]):
             return media_type, Format.HTML
@@ -82,10 +85,18 @@ def _sniff(url: str, start: bytes) -> str:
 
 
 def inflate(data: bytes, limit: int) -> bytes:
-    try:
-        return zlib.decompressobj(31).decompress(data, limit)
-    except zlib.error:
-        return b""
+    """All members of a gzip file, as far as they are whole."""
+    parts: list[bytes] = []
+    with suppress(OSError, EOFError, zlib.error), gzip.open(io.BytesIO(data)) as file:
+        while limit > 0 and (part := file.read1(min(limit, 2**20))):
+            parts.append(part)
+            limit -= len(part)
+    return b"".join(parts)
+
+
+def as_utf_8(body: bytes) -> bytes:
+    is_wide = body[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    return body.decode("utf-16", "replace").encode() if is_wide else body
 
 
 def encoding_of(body: bytes, content_type: str | None) -> str:

@@ -40,7 +40,7 @@ ELEMENTS: dict[str, dict[str, Place]] = {
     "video": {"src": _ASSET, "poster": _PICTURE, "data-src": _LAZY, "data-poster": _LAZY},
     "audio": {"src": _ASSET, "data-src": _LAZY},
     "script": {"src": _SCRIPT} | _SVG,
-    "image": {"src": _PICTURE} | _SVG,
+    "image": dict.fromkeys(("src", *_SVG), _PICTURE),
     "use": _SVG,
     "feimage": _SVG,
     "frame": _FRAME,

@@ -33,7 +33,7 @@ _STRING = r""""((?:[^"\\\n]++|\\.)*+)"?|'((?:[^'\\\n]++|\\.)*+)'?"""
 _CSS_TOKEN = re.compile(
     rf"""(?is)(?=[/"'\\@();{{}}uti])(?:/\*.*?(?:\*/|\Z)|\\.|{_STRING}"""
     rf"""|(?<![\w-])url\(\s*+(?:{_STRING}|((?:[^)\\]++|\\.)*+))\s*+\)?"""
-    r"""|@import|@namespace|@document|@supports|image-set\(|type\(|[();{}])"""
+    r"""|@import|@font-face|@namespace|@document|@supports|image-set\(|type\(|[();{}])"""
 )
 _CSS_HINT = re.compile(r"(?i)url\(|@import|image-set\(")
 _CSS_ESCAPE = re.compile(r"(?s)\\(?:([0-9a-fA-F]{1,6})(?:\r\n|\s)?|\r?\n|(.))")
@@ -79,17 +79,20 @@ def css(text: str) -> Iterator[Span]:
         return
     rule = ""  # The at-rule being read.
     calls: list[str] = []  # The brackets that are open.
+    loads = Kind.IMAGE  # What url() does in this block.
     for match in _CSS_TOKEN.finditer(text):
         if group := match.lastindex:
             imported = rule == "@import"
             is_url = group > 2 or imported or calls[-1:] == ["image-set("]
             if is_url and (imported or not rule) and (raw := _trimmed(match[group])):
                 start, href = match.start(group), _CSS_ESCAPE.sub(_unescape, raw)
-                yield Span(start, start + len(raw), href, Kind.STYLE if imported else Kind.ASSET)
+                yield Span(start, start + len(raw), href, Kind.STYLE if imported else loads)
             rule = "" if imported else rule
             continue
         token = match[0].lower()
-        if token[0] == "@":
+        if token in ("@font-face", "}"):
+            loads = Kind.IMAGE if token == "}" else Kind.ASSET
+        if token[0] == "@" and token != "@font-face":
             rule = token
         elif token in (";", "{", "}"):
             rule, calls = "", []

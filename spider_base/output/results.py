@@ -131,6 +131,13 @@ class Results:
         with self._state.transaction():
             self._state.insert("broken", links)
 
+    def take_broken_links(self) -> Iterator[BrokenLink]:
+        """Remove them all, and give them in order of source, so that they can be added again."""
+        self._state.all("DROP TABLE IF EXISTS temp.taken")
+        self._state.all("CREATE TEMP TABLE taken AS SELECT * FROM broken ORDER BY source, url")
+        self._state.all("DELETE FROM broken")
+        return map(BrokenLink._make, self._state.each("SELECT * FROM taken ORDER BY rowid"))
+
     def amend(self, url: str, outcome: Outcome, reason: str) -> None:
         """Change a verdict in the light of the whole crawl."""
         self._state.all(

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from spider_base.values import Outcome
+from spider_base.values import BrokenLink, Outcome
 
 MAX_ROWS = 1000
 MAX_ALIKE = 10  # Rows for one URL, so that a dead link in the footer hides no other.
@@ -17,6 +17,23 @@ class Ending(StrEnum):
     MAX_TIME = "max_time"
     TROUBLE = "a site in trouble"
     STOP = "a stop request"
+
+
+class Source(str):
+    """A table's cell: the URL of the page that holds a link, which also knows where it does."""
+
+    file: str | None
+    line: int | None
+
+    def __new__(cls, link: BrokenLink) -> "Source":
+        source = super().__new__(cls, link.source)
+        source.file, source.line = link.file, link.line
+        return source
+
+    @property
+    def label(self) -> str:
+        line = f"{':' if self.file else ' line '}{self.line}" if self.line else ""
+        return f"{self.file or self}{line}"
 
 
 @dataclass
@@ -60,6 +77,7 @@ class Summary:
     errors: list[str] = field(default_factory=list)  # The first exceptions, in hooks or our code.
     figures: dict[str, str] = field(default_factory=dict)  # Headline numbers, by label.
     remarks: list[str] = field(default_factory=list)
+    verdict: str = ""  # The terminal's last line.
     tables: list[Table] = field(default_factory=list)
     outside_hosts: list[str] = field(default_factory=list)  # Of links out of scope, by number.
     pages_to_open: list[str] = field(default_factory=list)  # In the output folder.

@@ -3,7 +3,7 @@
 from itertools import islice
 
 from spider_base.output.results import Results
-from spider_base.output.summary import Summary
+from spider_base.output.summary import Source, Summary
 from spider_base.reasons import CODE_ERRORS, Reason
 from spider_base.text import counted
 from spider_base.values import DEPARTURES, BrokenLink, Change, Outcome, Role, Wait
@@ -84,4 +84,5 @@ def count(results: Results, summary: Summary) -> None:
     if summary.reasons[Outcome.SKIPPED, Reason.OUT_OF_SCOPE]:
         summary.outside_hosts = results.hosts_out_of_scope()
     for link in results.broken_links():
-        summary.broken_links.add(link.url, link.reason, link.source, link.text)
+        if not link.is_known:
+            summary.broken_links.add(link.url, link.reason, Source(link), link.text)

@@ -31,6 +31,8 @@ _TOOLS = [
     # Print views, and WordPress's forms for a reply.
     r"[?&;](print(able)?=(1|yes|true|print)|(action|view|do)=print(page|view)?)(&|;|$)",
     r"[?&]replytocom=",
+    # Cloudflare's stand-in for an email address.
+    r"/cdn-cgi/l/",
     # phpBB and Drupal.
     r"/(posting|ucp)\.php\?mode=|/node/\d+/(edit|revisions)(\?|$)|/comment/reply/",
     # A login that is told where to go back to has a URL for each page.

@@ -19,20 +19,9 @@ from spider_base.plugin import (
     Role,
     Summary,
 )
+from spider_plugins.jobs.accept import ask_as_browser
+from spider_plugins.jobs.caches import cache_state
 
-# What Chromium 156 sends for a page, an image and a stylesheet.
-_IMAGES = "image/jxl,image/avif,image/webp,image/apng"
-ACCEPT_PAGE = (
-    f"text/html,application/xhtml+xml,application/xml;q=0.9,{_IMAGES},"
-    "*/*;q=0.8,application/signed-exchange;v=b3;q=0.7"
-)
-ACCEPT_IMAGE = f"{_IMAGES},image/svg+xml,image/*,*/*;q=0.8"
-ACCEPT_STYLE = "text/css,*/*;q=0.1"
-_CACHE_HEADER = re.compile(r"(?i)(.+-)?cache(-status|-lookup|-result|-state)?|cdn-status")
-_HIT = re.compile(
-    r"(?i)(?<![a-z])(?<!not )(hit|refreshhit|stale|updating|revalidated|cached)(?![a-z]|-for|, inv)"
-)
-_MISS = re.compile(r"(?i)miss|expired|pass|dynamic|uncacheable|fwd=|no-?cache|not cached|invalid")
 _REFUSALS = (401, 403, 429)
 
 
@@ -47,8 +36,7 @@ def setup(spider: Crawl, options: Options) -> None:
     @spider.on_request
     def ask_as_visitor(request: Request) -> None:
         headers = request.headers
-        if headers["Accept"] == "*/*":
-            headers["Accept"] = _accept(request)
+        ask_as_browser(request)
         headers.setdefault("Accept-Language", "en-US,en;q=0.9")
         for name, value in variants[request.task.round % len(variants)][1].items():
             if name.lower() not in config.secret_headers or spider.trusts(request.url):
@@ -73,29 +61,6 @@ def setup(spider: Crawl, options: Options) -> None:
         summary.broken_links.problem = False  # A dead link does not spoil the night.
         _judge(spider, summary)
         _tell_cache(spider, summary)
-
-
-def _accept(request: Request) -> str:
-    if not request.task.role & Role.ASSET:
-        return ACCEPT_PAGE
-    ending = request.url.partition("?")[0].rpartition(".")[2].lower()
-    if ending in ("png", "jpg", "jpeg", "gif", "webp", "avif", "svg", "ico"):
-        return ACCEPT_IMAGE
-    return {"css": ACCEPT_STYLE, "html": ACCEPT_PAGE}.get(ending, "*/*")
-
-
-def cache_state(headers: Mapping[str, str]) -> str:
-    """hit, miss or unknown. Where there are layers of caches, a hit in any is a hit."""
-    told = " ".join(value for name, value in headers.items() if _CACHE_HEADER.fullmatch(name))
-    told = re.sub(r'(?i)"[^"]*"|(fwd|detail|key)=[^\s,;]+|from [^\s,;]+', r"\1=", told)
-    if _HIT.search(told):
-        return "hit"
-    if _MISS.search(told):
-        return "miss"
-    if ids := headers.get("x-varnish"):  # On a hit, the id of the request that filled it follows.
-        return "hit" if any(len(layer.split()) > 1 for layer in ids.split(",")) else "miss"
-    age = headers.get("age", "")
-    return "unknown" if not age.isdecimal() else "hit" if age.strip("0") else "miss"
 
 
 def _likely_cause(headers: Mapping[str, str]) -> str:

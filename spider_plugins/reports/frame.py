@@ -26,13 +26,12 @@ def fill(template: str, **values: str) -> str:
 
 
 def framed(config: Config, summary: Summary, title: str, remarks: Iterable[str], body: str) -> str:
-    seed, more = readable(next(iter(config.seeds.urls))), len(config.seeds.urls) - 1
     alerts = [summary.error, summary.ended_by and f"Cut short by {summary.ended_by}."]
     return fill(
         "frame.html",
         title=title,
         when=f"{time.strftime('%Y-%m-%d %H:%M %Z')} · {summary.seconds:.1f} s",
-        seed=seed + (f" and {more:,} more" if more else ""),
+        seed=readable(config.seeds.describe()),
         remarks="".join(f'<p class="error">{escaped(each)}</p>' for each in alerts if each)
         + "".join(f"<p>{escaped(each)}</p>" for each in remarks),
         body=body,

@@ -3,16 +3,20 @@
 import heapq
 from bisect import bisect
 from collections import Counter
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import starmap
+from pathlib import Path
 
 from spider_base.plugin import (
     Crawl,
     Outcome,
     Result,
+    Source,
     Summary,
     Table,
 )
+from spider_base.urls import resolve
 from spider_plugins.reports.frame import escaped, fill, framed, readable
 
 _TIMES = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 3)
@@ -26,6 +30,7 @@ class ReportPage:
 
     def __init__(self, spider: Crawl, summary: Summary) -> None:
         self._spider, self._summary = spider, summary
+        self._plain_cell = lru_cache(maxsize=1024)(self._make_plain_cell)
         self._statuses: Counter[int | None] = Counter()
         self._depths: Counter[int] = Counter()
         self._times: Counter[int] = Counter()
@@ -75,10 +80,33 @@ class ReportPage:
             "report.html",
             figures="".join(starmap(_figure, summary.figures.items())),
             charts="".join(_chart(title, bars) for title, bars in charts.items() if bars),
-            tables="".join(_table(t, reasons * (t is self._skipped)) for t in tables if t.total),
+            tables="".join(
+                _table(each, reasons * (each is self._skipped), self._cell)
+                for each in tables
+                if each.total
+            ),
         )
         title = f"{config.job.capitalize()} report"
         return framed(config, summary, title, summary.remarks, body)
+
+    def _cell(self, value: object) -> str:
+        if isinstance(value, int | float):
+            return f'<td class="number">{value:,}'
+        if isinstance(value, Source) and (value.file or value.line):
+            href = Path(value.file).absolute().as_uri() if value.file else value
+            page = f' data-page="{readable(value.file or value)}"'
+            return f'<td{page}><a href="{escaped(href)}">{readable(value.label)}</a>'
+        return self._plain_cell(str(value or ""))
+
+    def _make_plain_cell(self, text: str) -> str:
+        if not text.startswith(("http://", "https://")) or resolve(text) != text.partition("#")[0]:
+            return f"<td>{escaped(text)}"
+        seeds, href = self._spider.config.seeds, text
+        if not seeds.site_url and seeds.is_in_folder(text):  # Its address is made up.
+            if not (file := self._spider.file_for(text)):
+                return f"<td>{readable(text)}"
+            href = file.as_uri()
+        return f'<td><a href="{escaped(href)}">{readable(text)}</a>'
 
 
 def _figure(label: str, value: str) -> str:
@@ -97,25 +125,18 @@ def _chart(title: str, bars: list[tuple[str, int, str]]) -> str:
     return f'<div class="card"><h2>{title}</h2><div class="bars">{rows}</div></div>'
 
 
-@lru_cache(maxsize=1024, typed=True)
-def _cell(value: object) -> str:
-    if isinstance(value, int | float):
-        return f'<td class="number">{value:,}'
-    if isinstance(value, str) and value.startswith(("http://", "https://")) and " " not in value:
-        return f'<td><a href="{escaped(value)}">{readable(value)}</a>'
-    return f"<td>{escaped(value or '')}"
-
-
-def _table(table: Table, note: str) -> str:
+def _table(table: Table, note: str, cell: Callable[[object], str]) -> str:
     if table.total > len(table.rows):
         note += f"{'. ' * bool(note)}{len(table.rows):,} are shown; all are in {table.file}."
     heads = "".join(
         f'<th class="{"number" * isinstance(first, int | float)}"><button>{escaped(name)}</button>'
         for name, first in zip(table.columns, table.rows[0], strict=False)
     )
-    rows = "\n".join("<tr>" + "".join(map(_cell, row)) for row in table.rows)
+    rows = "\n".join("<tr>" + "".join(map(cell, row)) for row in table.rows)
+    grouping = '<label><input type="checkbox"> Group by source page</label>'
     return f"""<section class="card">
 <header><h2>{escaped(table.title)} <small>{table.total:,}</small></h2>
+{grouping if "Link text" in table.columns else ""}
 <input type="search" placeholder="Search" aria-label="Search {escaped(table.title)}"></header>
 <p class="soft">{escaped(note)}</p>
 <div class="rows"><table><thead><tr>{heads}</thead><tbody>

@@ -1,6 +1,14 @@
+import json
+import ssl
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
 import pytest
+import trustme
 
 from loopback import answer, links, moved, raw, text
+from mini_spider import ConfigError
 
 
 @pytest.fixture
@@ -154,3 +162,140 @@ def test_chinese_pages_with_numbers_are_not_taken_for_the_not_found_page(site, c
 def test_quiet_does_not_hide_that_nothing_was_looked_at(site, command):
     s = site({"/": "<meta name=robots content=nofollow>" + links("/dead")})
     assert f"{s.url}dead  nofollow" in command(s.url, "--job", "check", "--quiet")[1]
+
+
+def places(summary):
+    return {url.rpartition("/")[2]: source.label for url, _, source, _ in summary.broken_links.rows}
+
+
+def test_each_file_is_read_once_whatever_its_robots_rules_say(public, check):
+    folder = public({
+        "robots.txt": "User-agent: *\nDisallow: /",
+        "index.html": "<meta name=robots content=nofollow>" + links("a", "index.html", "one"),
+        "a.html": "\n" + links("#two"),
+        "ads/orphan.html": "\r\n\r\n" + links("three"),
+    })  # fmt: skip
+    assert (summary := check(folder)).broken_links.total == 3
+    assert places(summary) == {
+        "one": "public/index.html:1",
+        "a.html#two": "public/a.html:2",
+        "three": "public/ads/orphan.html:3",
+    }
+
+
+def test_a_servers_faults_have_their_lines_at_no_further_request(site, check):
+    lines = [
+        "<!-- <a href=a?b&c> --><base href=/d/><link rel=stylesheet href=s.css>",
+        "<a href='a?b&amp;c&utm_source=x'>",
+        "<img srcset='/ok 1x, 茶.png 2x'><a href='http://x y/'>",
+        "<style>p { background: url(/d/in.png) }</style>",
+    ]
+    css = answer(
+        "a { background: url(/ok?bout.png) }\nb { background: url(out.png) }", kind="text/css"
+    )
+    s = site({"/": "\n".join(lines), "/d/s.css": css, "/ok": "", "/ok?bout.png": ""})
+    found = {name: label.removeprefix(s.url) for name, label in places(check(s.url)).items()}
+    assert found == {
+        "a?b&c": " line 2",
+        "%E8%8C%B6.png": " line 3",
+        "": " line 3",
+        "in.png": " line 4",
+        "out.png": "d/s.css line 2",
+    }
+    assert len(s.asked) == len(set(s.asked))
+
+
+def test_what_works_in_a_browser_is_no_alarm(site, check):
+    other = site({"/": lambda v: "" if "text/html" in v.headers["Accept"] else answer(status=404)})
+    s = site({
+        "/": links(other.url, "/cdn-cgi/trace", "/p#usage", "/p#late"),
+        "/p": "<title>t</title><div id=user-content-usage></div><body id=late>",
+    })  # fmt: skip
+    assert check(s.url).status == 0
+
+
+def test_tls_that_browsers_cope_with_is_unverified_on_another_site(site, check, monkeypatch):
+    root = trustme.CA()
+    root.cert_pem.write_to_path(path := Path("ca.pem").absolute())
+    monkeypatch.setenv("SSL_CERT_FILE", str(path))
+    contexts = [ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER) for _ in range(3)]
+    leaf = root.create_child_ca().issue_cert("127.0.0.1")
+    Path("leaf.pem").write_bytes(leaf.private_key_pem.bytes() + leaf.cert_chain_pems[0].bytes())
+    contexts[0].load_cert_chain("leaf.pem")
+    root.issue_cert("127.0.0.2", key_type=trustme.KeyType.RSA).configure_cert(contexts[1])
+    contexts[1].maximum_version = ssl.TLSVersion.TLSv1_2
+    contexts[1].set_ciphers("AES128-SHA")
+    root.issue_cert("wrong.test").configure_cert(contexts[2])
+    urls = [site({"/": ""}, context).url for context in contexts]
+    summary = check(site({"/": links(*urls)}).url)
+    assert [row[0] for row in table(summary, "Unverified")] == urls[:2]
+    assert [row[0] for row in summary.broken_links.rows] == urls[2:]
+
+
+def test_own_images_in_json_ld_and_scripts_that_get_the_apps_shell(site, check):
+    logo = {"@type": "ImageObject", "url": "/logo.png", "@id": "/#logo"}
+    data = {"@type": "Post", "url": "/no", "image": ["/a.png", "http://b.test/b"], "by": logo}
+    page = (
+        f"<script type=application/ld+json>{json.dumps(data)}</script><script src=app.js></script>"
+    )
+    s = site({"/": page, "/app.js": "<!DOCTYPE html><div id=app></div>"})
+    assert list(places(check(s.url, render="never"))) == ["a.png", "app.js", "logo.png"]
+
+
+def test_known_faults_pass_and_mended_ones_are_named(public, command):
+    arguments = public({"index.html": links("/a", "/b", "#茶")}), "--job=check", "--baseline=k.txt"
+    assert "--update-baseline writes it" in command(*arguments)[1]
+    assert command(*arguments, "--update-baseline")[0] == 0
+    assert command(*arguments, "-q") == (0, "")
+    Path("k.txt").write_text(Path("k.txt").read_text("utf-8") + "\n/c  # as typed\r\n", "utf-16")
+    public({"index.html": links("/a", "/c", "/new", "#%E8%8C%B6")})
+    status, printed = command(*arguments, "-q")
+    assert (status, [line.split()[:2] for line in printed.splitlines() if "  http" in line]) == (
+        1,
+        [["http://public.localhost/new", "404"], ["http://public.localhost/b", "mended"]],
+    )
+    command(*arguments, "--update-baseline")
+    assert [line[-3:] for line in Path("k.txt").read_text("utf-8").splitlines()[1:] if line] == [
+        "/#茶",
+        "t/a",
+        "ped",
+        "new",
+    ]
+
+
+def test_formats_own_standard_output_and_keep_text_as_text(public, launch, monkeypatch):
+    text = "50%0A ::warning::x ]]><\x01"
+    public({"a,b/index.html": f"\n<a href=/gone>{text.replace('<', '&lt;')}</a>"})
+    monkeypatch.setenv("GITHUB_WORKSPACE", str(Path().absolute()))
+
+    def run(name):
+        process = launch("public", "--job=check", "--format", name, stderr=subprocess.PIPE)
+        printed, messages = process.communicate()
+        assert messages.splitlines()[-1].startswith("Failed: 1 broken link")
+        return printed
+
+    assert json.loads(run("jsonl")) == {
+        "url": "http://public.localhost/gone",
+        "reason": "404 Not Found",
+        "status": 404,
+        "source": "http://public.localhost/a,b/",
+        "text": text,
+        "line": 2,
+        "file": "public/a,b/index.html",
+    }
+    [note] = run("github").splitlines()
+    assert note.startswith("::error file=public/a%2Cb/index.html,line=2,")
+    assert "50%250A" in note
+    [failure] = ElementTree.fromstring(run("junit")).iter("failure")
+    assert text[:-1] in failure.get("message")
+
+
+def test_formats_for_ci_go_with_a_check(spider):
+    with pytest.raises(ConfigError, match="junit goes with job = check"):
+        spider("a.test", format="junit")
+
+
+def test_the_owners_robots_rules_are_told_once(site, command):
+    s = site({"/robots.txt": text("User-agent: *\nDisallow: /no"), "/": links("/no")})
+    first, second = (command(s.url, "--job", "check", "--quiet")[1] for _ in range(2))
+    assert ("disallowed" in first, second) == (True, "")

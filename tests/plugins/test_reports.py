@@ -44,8 +44,10 @@ def test_the_report_searches_sorts_and_names_the_full_file(
     for _ in range(2):
         broken.get_by_role("button", name="URL").click()
     assert broken.locator("td").first.inner_text() == s.url + "11"
-    broken.locator("input").fill("TO 7")
+    broken.get_by_role("searchbox").fill("TO 7")
     assert broken.locator("tbody tr:visible").count() == 1
+    broken.get_by_label("Group by source page").check()
+    assert broken.locator("tbody tr").first.inner_text().split() == [s.url, "1"]
     colours = set()
     for scheme in ("light", "dark"):
         page.emulate_media(color_scheme=scheme)

@@ -1,9 +1,11 @@
+import gzip
+
 import pytest
 from urllib3 import HTTPHeaderDict
 
 import servers
 from loopback import answer, links, text
-from spider_plugins.jobs.warm import cache_state
+from spider_plugins.jobs.caches import cache_state
 
 
 @pytest.mark.parametrize(
@@ -20,6 +22,22 @@ from spider_plugins.jobs.warm import cache_state
         ("X-Cache-Status", "not cached", "miss"),
         ("X-Varnish", "7 3", "hit"),
         ("X-Varnish", "7", "miss"),
+        ("X-Varnish", "7, 9", "miss"),
+        ("X-Magento-Cache-Debug", "HIT", "hit"),
+        ("X-Magento-Cache-Debug", "UNCACHEABLE", "miss"),
+        ("X-Drupal-Dynamic-Cache", "HIT", "unknown"),
+        ("X-Symfony-Cache", "GET /mission: fresh", "hit"),
+        ("X-Symfony-Cache", "GET /a: stale, valid, store", "hit"),
+        ("X-Symfony-Cache", "GET /fresh: miss, store; GET /_fragment: fresh", "miss"),
+        ("X-Symfony-Cache", "stale/invalid/store", "miss"),
+        ("X-Vercel-Cache", "PRERENDER", "hit"),
+        ("X-Vercel-Cache", "REVALIDATED", "miss"),
+        ("CF-Cache-Status", "REVALIDATED", "hit"),
+        ("Akamai-Cache-Status", "Miss from child, HitStale from parent", "hit"),
+        ("Akamai-Cache-Status", "NotCacheable from child", "miss"),
+        ("Server-Timing", 'edge; dur=1, cdn-cache; desc="HIT"', "hit"),
+        ("Server-Timing", "cdn-cache; desc=MISS, db; desc=hit", "miss"),
+        ("Server-Timing", "db-hit; dur=3", "unknown"),
         ("Age", "12", "hit"),
         ("Age", "0", "miss"),
         ("Cache-Control", "stale-while-revalidate=9", "unknown"),
@@ -27,6 +45,69 @@ from spider_plugins.jobs.warm import cache_state
 )
 def test_hit_or_miss(name, value, state):
     assert cache_state(HTTPHeaderDict({name: value})) == state
+
+
+@pytest.mark.parametrize("outer", [{"X-Varnish": "7 3"}, {"Age": "5"}])
+def test_a_cache_in_front_repeats_drupals_miss(outer):
+    assert cache_state(HTTPHeaderDict({"X-Drupal-Cache": "MISS"} | outer)) == "hit"
+
+
+def test_accept_is_chromiums_for_whatever_loads_the_url(site, crawl, browser):
+    style = "@font-face { font-family: f; src: url(/font) } p { font: 9px f; background: url(/bg) }"
+    s = site({
+        "/": "<link rel=icon href=data:,><link rel=stylesheet href=css><p>x<img src=resize?w=8>"
+        "<iframe src=frame></iframe><script src=a.png></script>",
+        "/css": answer(style, kind="text/css"),
+        "*": "0",
+    })  # fmt: skip
+    crawl(s.url, job="warm", sitemaps=False, obey_robots=False)
+    ours = {visit.target: visit.headers["Accept"] for visit in s.visits}
+    s.visits.clear()
+    page = browser.new_page()
+    page.goto(s.url, wait_until="networkidle")
+    page.close()
+
+    def kinds(accepts):  # The list of image formats changes with Chromium's version.
+        return {name: (each[:5], "webp" in each) for name, each in accepts.items()}
+
+    assert kinds(ours) == kinds({visit.target: visit.headers["Accept"] for visit in s.visits})
+
+
+def test_sitemaps_in_all_their_forms(site, crawl):
+    s, other = site({"*": "page"}), site({})
+
+    def urlset(name):
+        return f'<?xml version="1.0" encoding="UTF-16"?><urlset><url><loc>{s.url}{name}</loc></url>'
+
+    parts = urlset("gzip").replace("16", "8").encode()
+    atom = f'<link rel="edit" href="{s.url}no"/><link href="{s.url}atom"/>'
+    bodies = {
+        "/1": f"<rss><channel><item><link>{s.url}rss</link></item></channel></rss>",
+        "/2": f'<feed xmlns="http://www.w3.org/2005/Atom"><entry>{atom}</entry></feed>',
+        "/3": gzip.compress(parts[:50]) + gzip.compress(parts[50:]),
+        "/4": urlset("wide").encode("utf-16"),
+    }
+    other.routes |= {name: answer(body, kind="application/xml") for name, body in bodies.items()}
+    index = "".join(f"<sitemap><loc>{other.origin}{name}</loc></sitemap>" for name in bodies)
+    other.routes["/"] = text(f"<sitemapindex>{index}</sitemapindex>")
+    s.routes["/robots.txt"] = text(f"Sitemap: {other.url}")
+    assert crawl(s.url, job="warm").status == 0
+    assert sorted(s.asked) == ["/", "/atom", "/gzip", "/rss", "/wide"]
+
+
+@pytest.mark.parametrize(
+    ("route", "words"),
+    [
+        (answer(status=404), "404"),
+        ("<html>home", "no sitemap"),
+        (text("<urlset/>"), "lists no page"),
+        (text("https://old.test/"), "out of scope"),
+    ],
+)
+def test_a_named_sitemap_that_gives_nothing_is_a_problem(site, command, route, words):
+    s = site({"/": "", "/robots.txt": text("Sitemap: /map"), "/map": route})
+    status, printed = command(s.url, "--job", "warm", "--quiet")
+    assert (status, words in printed) == (1, True)
 
 
 @pytest.mark.parametrize("cache", [servers.Varnish, servers.NginxCache])

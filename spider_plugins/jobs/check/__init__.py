@@ -1,69 +1,171 @@
 """job = check: every broken link and #anchor with its sources, and no false alarm."""
 
-import re
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
-from urllib.parse import unquote
+from itertools import groupby
 
 from spider_base.plugin import (
     BrokenLink,
     Crawl,
+    Kind,
+    Link,
     Options,
     Outcome,
     Page,
+    PageError,
     Reason,
+    Request,
     Results,
     Role,
+    Source,
     Summary,
     status_text,
 )
-from spider_base.text import printable
-from spider_base.urls import is_malformed, resolve_all
+from spider_base.text import counted, near
+from spider_base.urls import resolve, target_of
 from spider_plugins.forms.walls import leads_to_login
 from spider_plugins.jobs import soft_404
+from spider_plugins.jobs.accept import ask_as_browser
+from spider_plugins.jobs.check import anchors
+from spider_plugins.jobs.check.baseline import Baseline
+from spider_plugins.jobs.check.sources import Sources
 
-NO_ANCHOR = "no such anchor"
-MALFORMED = "not a valid URL"
+NO_BASE = "it leaves out the site's base path"
 # From another site, these say that we are not let in, not that the page is missing.
 _REFUSALS = {401, 402, 403, 405, 406, 407, 412, 418, 451, 999}
+_BROWSERS_COPE = Reason.NO_ISSUER, Reason.OLD_TLS
 _DEFAULT_DEPTH = 100
+_DOCUMENT = b"<!doctype html", b"<html"
 # Reasons for skipping a URL that the user did not choose.
-_NOT_BY_CHOICE = {Reason.DISALLOWED, Reason.ROBOTS_FAILED, Reason.NOFOLLOW, Reason.NOT_REACHED}
-# Fragments that are no anchors: the top, a script's route or state, a text fragment.
-_NOT_AN_ANCHOR = re.compile(r"(?i)top$|[!/?]|[\w-]+=|$")
+_NOT_BY_CHOICE = {Reason.ROBOTS_FAILED, Reason.NOFOLLOW, Reason.NOT_REACHED}
+_IMAGE_KEYS = {"image", "logo", "thumbnail", "thumbnailUrl", "primaryImageOfPage"}
 
 
 def setup(spider: Crawl, options: Options) -> None:
-    spider.set_policy(resume=False, extra_depth=1, unused_bodies=False)
+    config, sources = spider.config, Sources(spider)
+    baseline = Baseline(spider, config.baseline) if config.baseline else None
+    spider.set_policy(resume=False, extra_depth=1, unused_bodies=False, folder_robots=False)
+    spider.on_request(ask_as_browser)
+    spider.on_request(_leave_cloudflare)
+    spider.on_close(lambda _: sources.close())
 
     @spider.on_response
     def look(page: Page) -> None:
         if reason := _wall(page):
             page.reject(reason, Outcome.UNVERIFIED)
-        elif page.is_html and page.size is not None and page.in_scope:
-            page.notes["_anchors"] = page.scan(anchors=True).anchors
-            if page.depth <= spider.config.max_depth:
-                _note_links(page)
+        elif _is_fallback(page):
+            page.reject("the server sends an HTML page in its place", Outcome.BROKEN)
+        elif page.size is not None:
+            sources.keep(page)
+            if page.is_html and page.in_scope:
+                anchors.note_anchors(page)
+                if page.depth <= config.max_depth:
+                    anchors.note_links(page)
+                    _follow_own_images(spider, page)
 
     soft_404.setup(spider, {})
 
     @spider.on_review
-    def check_anchors(_: Summary) -> None:
-        spider.results.add_broken_links(_noted_faults(spider.results))
+    def review(_: Summary) -> None:
+        results = spider.results
+        for result in list(results.where(Outcome.BROKEN)):
+            if result.cause in _BROWSERS_COPE and not result.in_scope:
+                results.amend(result.url, Outcome.UNVERIFIED, result.reason or "")
+        results.add_broken_links(anchors.noted_faults(results, sources))
+        results.add_broken_links(_without_base(spider))
+        results.add_broken_links(_located(spider, sources, baseline))
 
     @spider.on_finish
     def summarize(summary: Summary) -> None:
         broken = {link.url: link for link in spider.results.broken_links()}
+        new = sum(not link.is_known for link in broken.values())
         checked = summary.outcomes.total() - summary.outcomes[Outcome.SKIPPED]
-        summary.figures |= {"checked": f"{checked:,}", "broken": f"{len(broken):,}"}
-        summary.status = summary.status or int(bool(broken))
+        summary.figures |= {"checked": f"{checked:,}", "broken": f"{new:,}"}
+        summary.status = summary.status or int(bool(new))
+        own = anchors.NO_ANCHOR, anchors.MALFORMED, NO_BASE
         reasons = (link.reason for link in broken.values())
-        summary.reasons.update((Outcome.BROKEN, r) for r in reasons if r in (NO_ANCHOR, MALFORMED))
+        summary.reasons.update((Outcome.BROKEN, each) for each in reasons if each in own)
+        if new:
+            url, _, source, _ = summary.broken_links.rows[0]
+            place = f" on {source.label}" if source and isinstance(source, Source) else ""
+            summary.verdict = f"Failed: {counted(new, 'broken link')}. The first is {url}{place}"
+        if len(broken) > new:
+            summary.figures["known"] = f"{len(broken) - new:,}"
+            _list_known(spider.results, summary)
         _list_doubts(spider.results, summary)
         _list_blind_spots(spider, summary)
         summary.error = summary.error or _unseen_seed(spider.results)
         if not summary.error:
             _compare(spider, summary, broken)
+            if baseline:
+                baseline.conclude(summary, broken)
+
+
+def _leave_cloudflare(request: Request) -> None:
+    """Cloudflare adds these to pages, and its scripts give them their meaning."""
+    if request.is_task and target_of(request.url).startswith("/cdn-cgi/"):
+        raise PageError("Cloudflare's /cdn-cgi/", Outcome.SKIPPED)
+
+
+def _follow_own_images(spider: Crawl, page: Page) -> None:
+    """Those that JSON-LD names for search engines."""
+    for code in page.scan().inline_scripts:
+        with suppress(ValueError, RecursionError):
+            for href in _images_in(json.loads(code, strict=False)) if '"@type"' in code else ():
+                if "/" in href and (url := resolve(href, page.base)) and spider.in_scope(url):
+                    page.followed.append(Link(url, kind=Kind.IMAGE))
+
+
+def _images_in(value: object, is_image: bool = False) -> Iterator[str]:
+    if isinstance(value, list):
+        for each in value:
+            yield from _images_in(each, is_image)
+    elif isinstance(value, dict):
+        is_image = is_image or value.get("@type") == "ImageObject"
+        own = "contentUrl" if "contentUrl" in value else "url"
+        for key, each in value.items():
+            yield from _images_in(each, key in _IMAGE_KEYS or (is_image and key == own))
+    elif is_image and isinstance(value, str):
+        yield value
+
+
+def _without_base(spider: Crawl) -> Iterator[BrokenLink]:
+    """Links out of the base path that were not checked, and would be right with it in front."""
+    seeds, results = spider.config.seeds, spider.results
+    strays = {}
+    for result in results.where(Outcome.SKIPPED, Outcome.UNVERIFIED) if seeds.site_url else ():
+        url, path = result.url, target_of(result.url)[1:]
+        is_home_page = not path.partition("?")[0]  # A manual links to that on purpose.
+        if seeds.leaves_base(url) and not is_home_page and result.cause is not Reason.IGNORED:
+            meant = f"{seeds.site_url}{path}"
+            known = results.get(meant)
+            if spider.file_for(meant) or spider.file_for(meant + "/") or (known and known.size):
+                strays[url] = meant
+    for url, source, text in results.links_to(strays):
+        yield BrokenLink(url, source, None, NO_BASE, text)
+
+
+def _located(spider: Crawl, sources: Sources, baseline: Baseline | None) -> Iterable[BrokenLink]:
+    """The faults that stand, each with its file and line."""
+    results, seeds = spider.results, spider.config.seeds
+
+    @lru_cache(maxsize=20_000)
+    def is_excused(url: str) -> bool:
+        end = results.end_of(result) if (result := results.get(url)) else None
+        return bool(end and end.outcome is Outcome.UNVERIFIED and end.cause in _BROWSERS_COPE)
+
+    for url, group in groupby(results.take_broken_links(), lambda link: link.source):
+        links = [link for link in group if link.reason == NO_BASE or not is_excused(link.url)]
+        source, file = results.get(url), url and spider.file_for(url)
+        if file and file.suffix.startswith(".htm") and url not in seeds.urls and "#" not in url:
+            continue  # Each file is a seed, and this is another of its URLs.
+        lines = sources.lines(source, {link.url for link in links}) if source and links else {}
+        name = near(file).as_posix() if file else None
+        for link in links:
+            is_known = bool(baseline and baseline.has(link.url))
+            yield link._replace(line=lines.get(link.url), file=name, is_known=is_known)
 
 
 def _unseen_seed(results: Results) -> str | None:
@@ -87,42 +189,20 @@ def _wall(page: Page) -> str | None:
     return "a login wall on another site" if leads_to_login(page) else None
 
 
-def _note_links(page: Page) -> None:
-    """Note the fragments that the page cannot vouch for itself, and links that are no URLs."""
-    base = page.base
-    mine = set(page.scan().anchors) if base == page.url else ()
-    texts: dict[str, dict[str, str]] = {}  # address -> fragment -> link text
-    for href, text in page.scan().hyperlinks().items():
-        address, _, fragment = href.partition("#")
-        if fragment and (address or fragment not in mine):
-            texts.setdefault(address, {})[fragment] = text
-        if "//" in address and is_malformed(address, base):
-            page.notes.setdefault("_malformed", {})[printable(address[:2000])] = text
-    links = page.notes.setdefault("_fragments", {})
-    for url, fragments in zip(resolve_all(texts, base, page.encoding), texts.values(), strict=True):
-        if url:
-            links.setdefault(url, {}).update(fragments)
+def _is_fallback(page: Page) -> bool:
+    """An app's server answers each unknown path with its shell, also that of a missing script."""
+    role = page.task.role
+    is_file = role & (Role.SCRIPT | Role.STYLE | Role.IMAGE) and not role & Role.PAGE
+    is_page = page.is_html and page.in_scope and not page.failure and not page.location
+    return bool(is_file and is_page) and page.body[:200].lstrip().lower().startswith(_DOCUMENT)
 
 
-def _noted_faults(results: Results) -> Iterator[BrokenLink]:
-    @lru_cache(maxsize=20_000)
-    def anchors_of(url: str) -> frozenset[str] | None:
-        end = results.end_of(result) if (result := results.get(url)) else None
-        found = end.notes.get("_anchors") if end and end.outcome is Outcome.OK else None
-        return None if found is None else frozenset(found)
-
-    for source in results.where(has_notes=True):
-        notes = source.notes
-        for href, text in notes.get("_malformed", {}).items():
-            yield BrokenLink(href, source.url, None, MALFORMED, text)
-        for url, fragments in notes.get("_fragments", {}).items():
-            if (anchors := anchors_of(url)) is None:
-                continue
-            for fragment in fragments.keys() - anchors:
-                name = fragment.partition(":~:")[0].rstrip()
-                if not _NOT_AN_ANCHOR.match(name) and anchors.isdisjoint((name, unquote(name))):
-                    text = fragments[fragment]
-                    yield BrokenLink(f"{url}#{fragment}", source.url, 200, NO_ANCHOR, text)
+def _list_known(results: Results, summary: Summary) -> None:
+    table = summary.table("Known from the baseline", *summary.broken_links.columns)
+    table.file = summary.broken_links.file
+    for link in results.broken_links():
+        if link.is_known:
+            table.add(link.url, link.reason, Source(link), link.text)
 
 
 def _list_doubts(results: Results, summary: Summary) -> None:
@@ -135,10 +215,14 @@ def _list_doubts(results: Results, summary: Summary) -> None:
         if result.status in (301, 308)
     }
     columns = "URL", "Moved", "Source", "Link text"
-    table = summary.table("Links through permanent redirects", *columns, printed=True)
+    table = summary.table("Links through permanent redirects", *columns)
     for url, source, text in results.links_to(moved):
         table.add(url, moved[url], source, text)
     table.rows.sort()
+    if table.total:
+        summary.remarks.append(
+            f"Through permanent redirects: {counted(table.total, 'link')}, listed in the report."
+        )
 
 
 def _list_blind_spots(spider: Crawl, summary: Summary) -> None:
@@ -146,6 +230,8 @@ def _list_blind_spots(spider: Crawl, summary: Summary) -> None:
     table = summary.table("Not checked", "URL", "Reason", "Source", problem=True)
     is_default = spider.config.max_depth >= _DEFAULT_DEPTH
     reasons = _NOT_BY_CHOICE | ({Reason.TOO_DEEP} if is_default else set())
+    if spider.recall("broken") is None:  # The owner's own rules are told once.
+        reasons.add(Reason.DISALLOWED)
     for result in spider.results.where(Outcome.UNVERIFIED):
         if result.in_scope and (result.is_refused or result.is_retryable):
             table.add(result.url, result.reason, result.referrer)

@@ -109,11 +109,3 @@ def test_a_folder_seed_serves_nothing_outside_it(tmp_path, crawl, output):
         "http://my-site.localhost/",
         "http://my-site.localhost/about",
     ]
-
-
-def test_a_folder_without_an_index_keeps_its_hidden_files(tmp_path, crawl, output):
-    (tmp_path / "site").mkdir()
-    for name in (".env", "a b.txt"):
-        (tmp_path / "site" / name).write_text(name)
-    assert crawl("./site").saved == 2
-    assert b"a b.txt" in output.bodies()
