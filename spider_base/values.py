@@ -306,7 +306,7 @@ class Result(NamedTuple):
 
     @property
     def renamed_links(self) -> dict[str, str]:
-        return dict(self.notes.get(RENAMED, {}))
+        return dict(self.notes.get(RENAMED, {})) if RENAMED in (self.packed_notes or "") else {}
 
     @property
     def cause(self) -> Reason | None:

@@ -85,20 +85,24 @@ def _other_columns() -> dict[str, Place]:
     return {f":is({', '.join(each)})::attr({name})": place for (name, place), each in tags.items()}
 
 
-def _first_pass(anchor: str) -> _Pass:
+def _with_anchor_texts(schema: frostwork.Page, anchor: str) -> frostwork.Page:
+    schema.field_all("hrefs", f"{anchor}::attr(href)")
+    schema.field_all("stream", f"{anchor}::attr(href), {anchor} ::text, {anchor} img::attr(alt)")
+    return schema
+
+
+def _first_pass() -> _Pass:
     first = _Pass(_USUAL_GROUPS, _USUAL_COLUMNS)
-    first.schema.field_all("hrefs", f"{anchor}::attr(href)")
-    first.schema.field_all(
-        "stream", f"{anchor}::attr(href), {anchor} ::text, {anchor} img::attr(alt)"
-    )
+    _with_anchor_texts(first.schema, 'a[href]:not([href^="#"])')
     first.schema.field_all("code", "script::text")
     first.schema.one("others", _SIGNS_OF_OTHERS, {})
     return first
 
 
-_FIRST = _first_pass('a[href]:not([href^="#"])')
-_FIRST_WITH_ANCHORS = _first_pass("a[href]")
+_FIRST, _FIRST_WITH_ANCHORS = _first_pass(), _first_pass()
 _FIRST_WITH_ANCHORS.schema.field_all("anchors", "[id]::attr(id), a::attr(name)")
+_FIRST_WITH_ANCHORS.schema.field_all("own", 'a[href^="#"]::attr(href)')
+_HYPERLINKS = _with_anchor_texts(_Pass(("img", "area"), {}).schema, "a[href]")
 _SECOND = _Pass(_GROUPS.keys() - set(_USUAL_GROUPS), _other_columns())
 _SECOND.schema.field("base", "base::attr(href)")
 _SECOND.schema.field("inert", f"{_INERT} *::attr(href), {_INERT} *::attr(src)")
@@ -139,11 +143,15 @@ class Scan:
         href = self._second.get("base") if self._second else None
         return url if href is None else resolve(href, url) or url
 
+    @property
+    def raw_hrefs(self) -> set[str]:
+        """Each href of an <a> or <area>, with its fragment."""
+        areas = (row["href"] or "" for row in (self._second.value("area") if self._second else ()))
+        return {*self._first.get_all("hrefs"), *self._first.get_all("own"), *areas}
+
     def hyperlinks(self) -> dict[str, str]:
-        """Each href of an <a> or <area>, with its fragment, and its link text."""
-        rows = self._second.value("area") if self._second else ()
-        areas = {row["href"]: _label(row) for row in rows if row["href"]}
-        return areas | _anchor_texts(self._first, keep_fragments=True)
+        """The same, each with its link text. It is a pass."""
+        return hyperlinks(self._body, self._encoding)
 
     def values(self, *selectors: str) -> list[list[str]]:
         """For each CSS selector that ends in ::attr(NAME) or ::text, its matches. It is a pass."""
@@ -190,6 +198,12 @@ def scan(
             for kind, texts in scan(inner.encode(), UTF_8).hrefs.items():
                 hrefs.setdefault(kind, {}).update(texts)
     return Scan(hrefs, anchors, first, second, body, label)
+
+
+def hyperlinks(body: bytes, encoding: str | None) -> dict[str, str]:
+    item = _HYPERLINKS.extract(sniffable(body), encoding)
+    areas = {row["href"]: _label(row) for row in item.value("area") if row["href"]}
+    return areas | _anchor_texts(item, keep_fragments=True)
 
 
 def _links_of(tag: str, *row: tuple[str, str | None]) -> list[tuple[str, str, str]]:

@@ -18,24 +18,24 @@ _SANITIZED = "user-content-"  # GitHub's prefix for ids, which a script on the p
 
 
 def note_anchors(page: Page) -> None:
-    page.notes["_anchors"] = page.scan(anchors=True).anchors
+    """Lists are kept as lines of one string, which JSON writes and reads many times as fast."""
+    page.notes["_anchors"] = "\n".join(page.scan(anchors=True).anchors)
 
 
 def note_links(page: Page) -> None:
-    """Note the fragments that the page cannot vouch for itself, and links that are no URLs."""
-    base = page.base
-    mine = set(page.scan().anchors) if base == page.url else ()
-    texts: dict[str, dict[str, str]] = {}  # address -> fragment -> link text
-    for href, text in page.scan().hyperlinks().items():
+    """Note the links to anchors that the page cannot vouch for, and those that are no URLs."""
+    base, scan = page.base, page.scan()
+    mine = set(scan.anchors) if base == page.url else ()
+    fragments: dict[str, list[str]] = {}  # By the rest of their href.
+    for href in scan.raw_hrefs:
         address, _, fragment = href.partition("#")
         if fragment and (address or fragment not in mine):
-            texts.setdefault(address, {})[fragment] = text
+            fragments.setdefault(address, []).append(fragment.replace("\n", ""))
         if "//" in address and is_malformed(address, base):
-            page.notes.setdefault("_malformed", {})[printable(address[:2000])] = text
-    links = page.notes.setdefault("_fragments", {})
-    for url, fragments in zip(resolve_all(texts, base, page.encoding), texts.values(), strict=True):
-        if url:
-            links.setdefault(url, {}).update(fragments)
+            page.notes.setdefault("_malformed", []).append(href[:2000])
+    urls = resolve_all(fragments, base, "utf-8" if "".join(fragments).isascii() else page.encoding)
+    pairs = zip(urls, fragments.items(), strict=True)
+    page.notes["_fragments"] = [(url, href, "\n".join(each)) for url, (href, each) in pairs if url]
 
 
 def noted_faults(results: Results, sources: Sources) -> Iterator[BrokenLink]:
@@ -46,23 +46,30 @@ def noted_faults(results: Results, sources: Sources) -> Iterator[BrokenLink]:
     @lru_cache(maxsize=20_000)
     def anchors_of(url: str) -> frozenset[str] | None:
         found = page.notes.get("_anchors") if (page := page_at(url)) else None
-        return None if found is None else frozenset(found)
+        return None if found is None else frozenset(found.split("\n"))
 
     @lru_cache(maxsize=20_000)
     def late_anchors_of(url: str) -> frozenset[str]:
         return frozenset(sources.body_ids(page) if (page := page_at(url)) else ())
 
+    def missing(url: str, fragments: str) -> Iterator[str]:
+        anchors = anchors_of(url)
+        for fragment in set(fragments.split("\n")) - anchors if anchors is not None else ():
+            name = fragment.partition(":~:")[0].rstrip()
+            names = {name, unquote(name), _SANITIZED + unquote(name)}
+            is_missing = not _NOT_AN_ANCHOR.match(name) and names.isdisjoint(anchors or ())
+            if is_missing and names.isdisjoint(late_anchors_of(url)):
+                yield fragment
+
     for source in results.where(has_notes=True):
         notes, renamed = source.notes, source.renamed_links
-        for href, text in notes.get("_malformed", {}).items():
-            yield BrokenLink(href, source.url, None, MALFORMED, text)
-        for url, fragments in notes.get("_fragments", {}).items():
-            if (anchors := anchors_of(target := renamed.get(url, url))) is None:
-                continue
-            for fragment in fragments.keys() - anchors:
-                name = fragment.partition(":~:")[0].rstrip()
-                names = name, unquote(name), _SANITIZED + unquote(name)
-                is_missing = not _NOT_AN_ANCHOR.match(name) and anchors.isdisjoint(names)
-                if is_missing and late_anchors_of(target).isdisjoint(names):
-                    text = fragments[fragment]
-                    yield BrokenLink(f"{url}#{fragment}", source.url, 200, NO_ANCHOR, text)
+        faults: dict[str, BrokenLink] = {  # By href.
+            href: BrokenLink(printable(href.partition("#")[0]), source.url, None, MALFORMED, "")
+            for href in notes.get("_malformed", ())
+        }
+        for url, address, fragments in notes.get("_fragments", ()):
+            for each in missing(renamed.get(url, url), fragments):
+                link = BrokenLink(f"{url}#{each}", source.url, 200, NO_ANCHOR, "")
+                faults[f"{address}#{each}"] = link
+        texts = sources.link_texts(source) if faults else {}
+        yield from (link._replace(text=texts.get(href, "")) for href, link in faults.items())

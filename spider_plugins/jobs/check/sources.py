@@ -3,103 +3,132 @@
 A folder's pages are read again. A server's wait in one compressed file until the run ends.
 """
 
+import codecs
 import os
 import re
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
+from itertools import chain, islice, repeat
 from typing import TYPE_CHECKING, BinaryIO
 from urllib.parse import unquote
 
+from w3lib.encoding import http_content_type_encoding
+
 from spider_base.markup.formats import MAX_MARKUP_SIZE, Format, decode, encoding_of
 from spider_base.markup.places import ANY_ELEMENT, places
+from spider_base.markup.scan import hyperlinks
 from spider_base.plugin import Crawl, Page, PageError, Result, zstd
 from spider_base.urls import resolve, resolve_all, target_of
 
 if TYPE_CHECKING:
     from turbohtml import Token
 
-_KEPT = "_kept"  # A note: the file, and the page's start and length in it.
+_PIECE, _MOST_BEFORE_BODY = 8192, 5000  # Bytes, and tags.
+_KEPT, _DRAWN = "_kept", "_kept_drawn"  # Notes: the file, and the page's start and length in it.
 
 
 class Sources:
     def __init__(self, spider: Crawl) -> None:
         self._spider, self._lock = spider, threading.Lock()
         self._file: BinaryIO | None = None
+        self._is_in_folder = spider.config.seeds.is_in_folder
         self._name = os.urandom(4).hex()
 
     def keep(self, page: Page) -> None:
-        if page.format is Format.OTHER or self._spider.config.seeds.is_in_folder(page.url):
-            return
-        packed = zstd.compress(page.body, -5)
+        if page.drawn is not None:
+            page.notes[_DRAWN] = self._append(page.drawn.encode())
+        if page.format is not Format.OTHER and not self._is_in_folder(page.url):
+            page.notes[_KEPT] = self._append(page.body)
+
+    def _append(self, body: bytes) -> tuple[str, int, int]:
+        packed = zstd.compress(body, -5)
         with self._lock, self._spider.output.writing():
             self._file = self._file or open(self._spider.output.scratch(), "w+b")  # noqa: SIM115
-            page.notes[_KEPT] = self._name, self._file.seek(0, os.SEEK_END), len(packed)
-            self._file.write(packed)
+            start = self._file.seek(0, os.SEEK_END)
+            return self._name, start, self._file.write(packed)
+
+    def _read_back(self, result: Result, note: str) -> bytes | None:
+        name, start, length = result.notes.get(note, (None, 0, 0))
+        if not self._file or name != self._name:
+            return None
+        self._file.seek(start)
+        return zstd.decompress(self._file.read(length))
 
     def close(self) -> None:
         if self._file:
             self._file.close()
 
-    def read(self, result: Result) -> tuple[str, str]:
-        """Its text and encoding."""
-        body = self._body(result)
-        encoding = encoding_of(body, result.content_type)
-        return decode(body, encoding), encoding
-
     def _body(self, result: Result) -> bytes:
-        name, start, length = result.notes.get(_KEPT, (None, 0, 0))
-        if self._file and name == self._name:
-            self._file.seek(start)
-            return zstd.decompress(self._file.read(length))
-        spider = self._spider
-        if name or spider.config.seeds.is_in_folder(result.url):  # Another worker may have had it.
+        spider, is_in_folder = self._spider, self._is_in_folder(result.url)
+        if not is_in_folder and (body := self._read_back(result, _KEPT)) is not None:
+            return body
+        if is_in_folder or _KEPT in result.notes:  # Another worker has had it.
             with suppress(PageError), spider.fetcher.send(spider.request(result.url)) as response:
                 return response.peek(MAX_MARKUP_SIZE)
         return b""
 
+    def link_texts(self, result: Result) -> dict[str, str]:
+        """By href."""
+        if (drawn := self._read_back(result, _DRAWN)) is not None:
+            return hyperlinks(drawn, "utf-8")
+        return hyperlinks(self._body(result), http_content_type_encoding(result.content_type))
+
     def lines(self, source: Result, urls: set[str]) -> dict[str, int]:
         """The first line on which the page links to each. A URL stands for its fragments too."""
-        text, encoding = self.read(source)
+        body, renamed = self._body(source), source.renamed_links
+        encoding = encoding_of(body, source.content_type)
         found: dict[str, int] = {}
-        if "ml" in (source.content_type or ""):
-            renamed = source.renamed_links
-            for line, url, href in _links(text, source.url, encoding):
-                for name in (url, renamed.get(url), f"{url}#{href.partition('#')[2]}", href):
-                    if name in urls:
-                        found.setdefault(name, line)
-                if len(found) == len(urls):
-                    return found
+        is_markup = "ml" in (source.content_type or "")
+        for line, url, href in _links(body, source.url, encoding) if is_markup else ():
+            for name in (url, renamed.get(url), f"{url}#{href.partition('#')[2]}", href):
+                if name in urls:
+                    found.setdefault(name, line)
+            if len(found) == len(urls):
+                return found
+        text = decode(body, encoding)
         return found | {url: n for url in urls - found.keys() if (n := _mention(text, url))}
 
     def body_ids(self, result: Result) -> Iterator[str]:
         """The scan misses that of a <body> which comes after content. Browsers do not."""
-        tags = (tag for tag in _start_tags(self.read(result)[0]) if tag.tag == "body")
-        return (name for tag in tags if (name := tag.attr("id")))
+        body = self._body(result)
+        tags = _start_tags(body, encoding_of(body, result.content_type))
+        return (
+            name
+            for tag in islice(tags, _MOST_BEFORE_BODY)
+            if tag.tag == "body"
+            if (name := tag.attr("id"))
+        )
 
 
-def _start_tags(text: str) -> "Iterator[Token]":
-    from turbohtml import TokenType, tokenize  # Slow to import, and a sound site needs none.
+def _start_tags(body: bytes, encoding: str) -> "Iterator[Token]":
+    """The body is decoded only as far as it is read."""
+    from turbohtml import Tokenizer, TokenType  # Slow to import, and a sound site needs none.
 
-    start = TokenType.START_TAG
-    return (token for token in tokenize(text) if token.type == start)
+    tokenizer, start = Tokenizer(), TokenType.START_TAG
+    pieces = (body[at : at + _PIECE] for at in range(0, len(body), _PIECE))
+    for text in codecs.iterdecode(pieces, encoding, "replace"):
+        yield from (token for token in tokenizer.feed(text) if token.type == start)
 
 
-def _links(text: str, base: str, encoding: str) -> Iterator[tuple[int, str, str]]:
+def _links(body: bytes, base: str, encoding: str) -> Iterator[tuple[int, str, str]]:
     """The line, URL and href of each link in an attribute."""
     has_base = False
-    for tag in _start_tags(text):
-        if not (pairs := tag.attrs):
-            continue
-        attributes: Mapping[str, str] = {name: value or "" for name, value in pairs}
-        if tag.tag == "base" and not has_base and "href" in attributes:
-            base, has_base = resolve(attributes["href"], base) or base, True
-        known = places(tag.tag or "", attributes)
-        for name, value in attributes.items():
-            place = known.get(name) or ANY_ELEMENT.get(name)
-            for span in place.syntax(value) if place else ():
-                [url] = resolve_all([span.href.partition("#")[0]], base, encoding)
-                yield tag.line, url, span.href
+    for tag in _start_tags(body, encoding):
+        if tag.tag == "base" and not has_base and (href := tag.attr("href")) is not None:
+            base, has_base = resolve(href, base) or base, True
+        if (pairs := tag.attrs) and (hrefs := _hrefs(tag.tag or "", *pairs)):
+            urls = resolve_all([href.partition("#")[0] for href in hrefs], base, encoding)
+            yield from zip(repeat(tag.line), urls, hrefs)
+
+
+@lru_cache(maxsize=1024)  # A dead link on every page has the same tags before it.
+def _hrefs(tag: str, *pairs: tuple[str, str | None]) -> list[str]:
+    attributes = {name: value or "" for name, value in pairs}
+    known = {**ANY_ELEMENT, **places(tag, attributes)}
+    spans = (known[name].syntax(value) for name, value in attributes.items() if name in known)
+    return [span.href for span in chain(*spans)]
 
 
 def _mention(text: str, url: str) -> int | None:
