@@ -116,8 +116,11 @@ class Worker:
         page.elapsed = time.monotonic() - page.sent
         if is_challenge(page):
             page.failure = PageError(Reason.CHALLENGE, Outcome.UNVERIFIED)
-        elif not self.config.fresh and self.table.notices.is_notice(page, page.previous):
+        elif request.method == "GET" and self._is_notice(page):
             page.failure = PageError(Reason.NOTICE, Outcome.UNVERIFIED)
+
+    def _is_notice(self, page: Page) -> bool:
+        return not self.config.fresh and self.table.notices.is_notice(page, page.previous)
 
     def show(self, page: Page) -> None:
         page.code_error = self.hooks.call("response", page.url, page)

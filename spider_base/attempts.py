@@ -3,9 +3,9 @@
 import re
 
 from spider_base.errors import PageError
-from spider_base.messages import REDIRECTS, retry_after
+from spider_base.messages import REDIRECTS, Request, retry_after
 from spider_base.page import Page
-from spider_base.reasons import Reason, status_text
+from spider_base.reasons import NOT_SENT, Reason, status_text
 from spider_base.text import printable
 from spider_base.values import NO_LINKS, Attempt, Change, Links, Outcome, Result, Sign
 
@@ -33,6 +33,8 @@ def attempt_of(page: Page, links: Links, notes: str | None = None) -> Attempt:
     sign = Sign.GOOD if not failure else _sign_of(result, wait, page)
     if failure:  # If the fault may pass, the pages behind this one may well be fine.
         links = page.previous.links if sign in _BAD and page.previous else NO_LINKS
+    if failure and not _may_repeat(page.request, result):
+        retryable, wait, sign = False, 0, Sign.NONE
     if last := page.last_round:
         links = last.links.union(links)
         result = max(last, result, key=_severity)._replace(task=page.task)
@@ -50,6 +52,14 @@ def attempt_of(page: Page, links: Links, notes: str | None = None) -> Attempt:
         is_postponed=page.is_postponed,
         discard=bool(page.again and failure and failure.outcome is Outcome.SKIPPED),
     )
+
+
+def _may_repeat(request: Request, result: Result) -> bool:
+    """A POST may have had its effect, unless it never left or the server has turned it down."""
+    if request.retry is not None:
+        return request.retry
+    is_unseen = result.cause in NOT_SENT or result.is_refused or result.status in (403, 408, 503)
+    return is_unseen or request.method not in ("POST", "PATCH")
 
 
 def _sign_of(result: Result, wait: float, page: Page) -> Sign:

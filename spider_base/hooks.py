@@ -10,7 +10,7 @@ import logging
 import re
 import traceback
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -18,6 +18,7 @@ from spider_base.errors import CrawlError, PageError
 from spider_base.messages import Request
 from spider_base.output.summary import MAX_ROWS, Summary
 from spider_base.page import Page
+from spider_base.payload import Payload
 from spider_base.reasons import Reason
 from spider_base.text import describe, printable
 from spider_base.urls import resolve
@@ -112,7 +113,7 @@ class _ToApplication(logging.Handler):
 
 class HookRunner:
     def __init__(
-        self, hooks: _Registry, summary: Summary, log: logging.Logger, secrets: frozenset[str]
+        self, hooks: _Registry, summary: Summary, log: logging.Logger, secrets: Sequence[str]
     ) -> None:
         self._hooks, self._summary, self.log, self._secrets = hooks, summary, log, secrets
         self.verify_state: Callable[[], object] = list  # Raises if that is the real cause.
@@ -183,12 +184,16 @@ class HookRunner:
         found = (
             Link(u, text, Kind(k)) for k, urls in links.found.items() for u, text in urls.items()
         )
-        edited = Links({}, {}, edited=True)
+        edited = Links({}, {}, edited=True, payloads={})
         for given in chain(found, page.followed):
             link = changed.get(given, given)
-            edited.found.setdefault(link.kind, {}).setdefault(link.url, printable(link.text))
+            url = link.url
+            if link.payload:
+                payload = Payload.unpack(link.payload).masked(self._secrets)
+                edited.payloads.setdefault(url := url + payload.fragment, payload.pack() or "")
+            edited.found.setdefault(link.kind, {}).setdefault(url, printable(link.text))
             if link.score:
-                edited.scores[link.url] = link.score
+                edited.scores[url] = link.score
             if link.url != given.url:
                 page.notes.setdefault(RENAMED, {})[given.url] = link.url
         return edited

@@ -35,6 +35,8 @@ class Request:
     interval: float = 0  # The least seconds since the last request to its host.
     fetcher: "Fetcher | None" = None  # It answers in place of the crawl's own.
     is_task: bool = True  # False if a plug-in makes it for a page, as a browser does.
+    # Whether it may be sent again after a failure. None: if that cannot do anything twice.
+    retry: bool | None = None
 
     @property
     def url(self) -> str:

@@ -87,6 +87,14 @@ RETRYABLE = {
 # These say something of the host, and not only of the URL.
 NO_RESPONSE = {Reason.NO_ISSUER, Reason.BAD_CERTIFICATE, Reason.OLD_TLS, Reason.TLS_FAILED}
 NO_RESPONSE |= RETRYABLE
+# The request has not left.
+NOT_SENT = NO_RESPONSE - {
+    Reason.HUNG_UP,
+    Reason.TIMED_OUT,
+    Reason.CUT_OFF,
+    Reason.DAMAGED,
+    Reason.TOO_SLOW,
+}
 CODE_ERRORS = {Reason.PLUGIN_ERROR, Reason.OWN_ERROR}
 
 

@@ -145,6 +145,7 @@ class Task(NamedTuple):
     referrer: str | None = None
     refusal: str | None = None  # Why the tier is SKIPPED.
     trail: str = ""  # The redirects that led here, joined by spaces.
+    payload: str | None = None  # Packed.
     attempt: int = 0
     round: int = 0  # How often a hook has asked for this URL again, and kept the answer it had.
     repeats: int = 0  # How often a hook has asked for it again in all.
@@ -154,6 +155,10 @@ class Task(NamedTuple):
     def revisit_of(url: str) -> "Task":
         """An offer that has a known URL asked for again, and changes nothing else about it."""
         return Task(url, Tier.STATUS, depth=10**9, role=0, priority=FIRST, revisit=True)
+
+    def wants_more_than(self, other: "Task") -> bool:
+        """Whether the URL has to be asked for again, if it was asked for as the other."""
+        return self.tier < other.tier or bool(self.payload and not other.payload)
 
     def improves_on(self, other: "Task") -> bool:
         """Whether its links would get further than the other's did."""
@@ -175,6 +180,7 @@ class Task(NamedTuple):
             priority=min(self.priority, offer.priority),
             referrer=way.referrer,
             trail=(offer if offer.revisit else way).trail,
+            payload=self.payload or offer.payload,
         )
 
 
@@ -186,6 +192,7 @@ class Link:
     text: str = ""
     kind: Kind = Kind.PAGE
     score: float = 0
+    payload: str | None = None  # Packed. See `Page.follow`.
 
     @property
     def is_asset(self) -> bool:
@@ -208,6 +215,7 @@ class Links(NamedTuple):
     scores: dict[str, float]
     edited: bool = False  # Plug-ins changed them, so the same body may give others next time.
     scanner: int = SCANNER
+    payloads: dict[str, str] = {}  # noqa: RUF012 (It is never changed.)
 
     @property
     def are_reusable(self) -> bool:
@@ -233,8 +241,8 @@ class Links(NamedTuple):
             kind: dict(zip(urls.split("\n"), texts.split("\n"), strict=True))
             for kind, urls, texts in zip(parts[::3], parts[1::3], parts[2::3], strict=True)
         }
-        scores, edited, *scanner = json.loads(rest or "[{}, false]")  # Format 1 leaves some out.
-        return Links(found, scores, edited, *scanner or [1])
+        scores, edited, *more = json.loads(rest or "[{}, false]")  # Format 1 leaves some out.
+        return Links(found, scores, edited, *more or [1])
 
     @staticmethod
     def search(packed: bytes, wanted: Mapping[str, object]) -> Iterator[tuple[str, str, str]]:
@@ -248,7 +256,8 @@ class Links(NamedTuple):
     def union(self, other: "Links") -> "Links":
         kinds = self.found | other.found
         found = {kind: self.found.get(kind, {}) | other.found.get(kind, {}) for kind in kinds}
-        return Links(found, self.scores | other.scores, self.edited or other.edited)
+        scores, payloads = self.scores | other.scores, other.payloads | self.payloads
+        return Links(found, scores, self.edited or other.edited, payloads=payloads)
 
 
 def _parts(packed: bytes) -> list[str]:

@@ -16,6 +16,7 @@ from spider_base.fetch.codings import ACCEPT_ENCODING
 from spider_base.fetch.folders import FolderFetcher, StaticSite
 from spider_base.fetch.http import HttpFetcher
 from spider_base.messages import Request, Response
+from spider_base.payload import Payload
 from spider_base.urls import host_of, netloc_of, origin_of, resolve, twins_of
 from spider_base.values import Task
 
@@ -73,7 +74,13 @@ class Client:
                 headers["Referer"] = source.partition("#")[0][:4096]
             elif origin.startswith("https") or not source.startswith("https"):
                 headers["Referer"] = origin_of(source) + "/"
-        return Request(task, headers, interval=self._config.crawl_interval)
+        request = Request(task, headers, interval=self._config.crawl_interval)
+        if task.payload and (payload := Payload.unpack(task.payload)).method != "GET":
+            request.method, request.data = payload.method, payload.data(self._config.secrets())
+            request.retry = payload.retry or None
+            headers.update({"Content-Type": payload.content_type} if payload.content_type else {})
+            headers.setdefault("Origin", origin_of(source or task.url))
+        return request
 
     def file_for(self, url: str) -> str | None:
         home = self._seeds.home_of(url)

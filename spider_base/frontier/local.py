@@ -89,7 +89,7 @@ class LocalFrontier:
                 attempt=back.attempt, round=back.round, repeats=back.repeats, priority=priority
             )
             self._schedule.add(entry, delay)
-        elif task.tier < claimed.tier:
+        elif task.wants_more_than(claimed):
             self._start_over(entry)
         else:
             entry.done, entry.busy, self._dirty[entry] = True, False, None
@@ -123,7 +123,7 @@ class LocalFrontier:
         if not entry.done:
             if new.priority < old.priority and not entry.busy:
                 self._schedule.add(entry)
-        elif new.tier < old.tier or offer.revisit:
+        elif offer.revisit or (new.tier != Tier.SKIPPED and new.wants_more_than(old)):
             self._start_over(entry)
         elif new.tier != Tier.SKIPPED and new.improves_on(old):
             self._improved.append(entry)

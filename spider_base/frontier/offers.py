@@ -10,6 +10,8 @@ from collections.abc import Iterable
 from spider_base.config.settings import Config
 from spider_base.frontier.rows import Frontier
 from spider_base.frontier.scope import Scope, step
+from spider_base.payload import Payload
+from spider_base.reasons import Reason
 from spider_base.values import FIRST, Kind, Links, Role, Task, Tier
 
 MAX_REMEMBERED = 100_000
@@ -46,11 +48,24 @@ class Offers:
                 }
             else:
                 news = {url: way for url in urls if offered.get(url, _FAR) > way}
+            for url in links.payloads.keys() & urls.keys() if links.payloads else ():
+                news.pop(url, None)
+                offers.append(self._with_payload(source, kind, url, links))
             goes_far = source.tier == Tier.INSIDE and source.depth <= self._config.max_depth
             if goes_far and (kind != Kind.FEED or source.role & Role.SEED):
                 offered.update(news)  # From any other page, the same link may get further.
             offers += [self._scope.admit(source, kind, url, -way[2]) for url, way in news.items()]
         return offers
+
+    def _with_payload(self, source: Task, kind: str, url: str, links: Links) -> Task:
+        """Paging by POST stays at one depth, or max_depth would end it."""
+        is_sent = Payload.unpack(links.payloads[url]).method != "GET"
+        if is_sent and url.partition("#")[0] == source.url.partition("#")[0] != source.url:
+            source = source._replace(depth=source.depth - 1)
+        offer = self._scope.admit(source, kind, url, links.scores.get(url, 0))
+        if is_sent and offer.tier in (Tier.OUTSIDE, Tier.STATUS):
+            offer = offer._replace(tier=Tier.SKIPPED, refusal=Reason.OUT_OF_SCOPE)
+        return offer._replace(payload=links.payloads[url])
 
     def _redirect(self, source: Task, url: str, set_cookie: bool | None) -> Task:
         """A chain that has set a cookie may come back to each URL once."""
@@ -63,7 +78,8 @@ class Offers:
         returns = set_cookie is not None and source.role & Role.COOKIE and trail.count(url) == 1
         offer = self._scope.admit(source, Kind.REDIRECT, url)
         revisit = bool(returns) and offer.tier != Tier.SKIPPED
-        return offer._replace(trail=" ".join(trail), revisit=revisit)
+        payload = source.payload and Payload(meta=Payload.unpack(source.payload).meta).pack()
+        return offer._replace(trail=" ".join(trail), payload=payload, revisit=revisit)
 
     def of_sitemaps(self, seed: Task, named: Iterable[str]) -> list[Task]:
         """Once for each origin: the sitemaps that its robots.txt names, or else the usual one."""

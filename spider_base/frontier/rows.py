@@ -74,7 +74,7 @@ class Frontier(Protocol):
     def offer(self, offers: list[Task]) -> None:
         """Merge tasks into the rows, by the rule of `Task.merged`.
 
-        One that is done waits again if its tier improves, or if the offer is a `revisit`.
+        One that is done waits again if more is wanted of it, or if the offer is a `revisit`.
         """
 
     def improved(self) -> tuple[Task, Links] | None:

@@ -83,7 +83,8 @@ local function unpark()
 end
 
 local function is_nearer(a, b) return a.depth < b.depth or (a.depth == b.depth and a.hops < b.hops) end
-local function improves(a, b) return a.tier < b.tier or is_nearer(a, b) or a.role ~= b.role end
+local function wants_more(a, b) return a.tier < b.tier or (a.tier ~= SKIPPED and a.payload and not b.payload) end
+local function improves(a, b) return wants_more(a, b) or is_nearer(a, b) or a.role ~= b.role end
 
 -- Task.merged in values.py. It is here too, as merging in the worker takes a second round trip.
 local function merged(old, offer)
@@ -93,6 +94,7 @@ local function merged(old, offer)
   if old.tier == SKIPPED then return new end
   new.tier, new.priority = math.min(old.tier, offer.tier), math.min(old.priority, offer.priority)
   new.role, new.trail = bit.bor(old.role, offer.role), offer.revisit and offer.trail or new.trail
+  new.payload = old.payload or offer.payload
   new.attempt, new.round, new.repeats, new.revisit = old.attempt, old.round, old.repeats, nil
   return new
 end
@@ -106,7 +108,7 @@ local function merge(host, offer)
   entry.task = new
   if entry.state == 'waiting' then
     enqueue(entry)
-  elseif entry.state == 'done' and (offer.revisit or new.tier < old.tier) then
+  elseif entry.state == 'done' and (offer.revisit or wants_more(new, old)) then
     count('waiting', 1)
     start_over(entry)
   elseif entry.state == 'done' and new.tier ~= SKIPPED and improves(new, old) then
@@ -210,7 +212,7 @@ function steps.settle(step)
     task.attempt, task.round, task.repeats = back.attempt, back.round, back.repeats
     task.priority, entry.state = math.min(task.priority, back.priority), 'later'
     if step.delay > 0 then call('ZADD', 'later', now + step.delay, step.url) else enqueue(entry) end
-  elseif task.tier < step.claimed.tier then
+  elseif wants_more(task, step.claimed) then
     start_over(entry)
   else
     entry.state = 'done'

@@ -240,7 +240,7 @@ class RedisFrontier:
         self._add(
             "settle",
             **self._lease(task),
-            claimed={name: getattr(task, name) for name in ("tier", "depth", "hops", "role")},
+            claimed=_named(task, ("url", "referrer", "trail")),
             result=result and _pack(result),
             failed=result and result.outcome is Outcome.BROKEN,
             back=back and _named(back),

@@ -16,9 +16,10 @@ from spider_base.errors import CrawlError
 from spider_base.urls import host_of, origin_of, resolve
 from spider_base.values import BrokenLink, Outcome, Result, Task, Tier, zstd
 
-FORMAT = 2  # Format 1 has the same tables, and fewer kinds of link and of change.
+FORMAT = 2  # Format 1 has no payload column, and fewer kinds of link and of change.
+_MOST_COLUMNS = 16
 _APPLICATION = 0x6D737064
-TASK = "url, tier, depth, hops, role, priority, referrer, refusal, trail"
+TASK = "url, tier, depth, hops, role, priority, referrer, refusal, trail, payload"
 TASK_SIZE = TASK.count(",") + 1
 RESULT = ", ".join(Result._fields[1:])
 _SCHEMA = f"""
@@ -77,8 +78,12 @@ class CrawlState:
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -20000;"
             "PRAGMA wal_autocheckpoint = 8000; BEGIN;"
             f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {FORMAT};"
-            f"{_SCHEMA.replace('JOB', self._job)} COMMIT"
+            f"{_SCHEMA.replace('JOB', self._job)}"
         )
+        if "payload" not in [row[1] for row in db.execute(f"PRAGMA table_info({self._job}_urls)")]:
+            db.execute(f"ALTER TABLE {self._job}_urls ADD COLUMN payload")
+        db.execute("COMMIT")
+        self._most_values = db.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)  # 999 before 3.32.
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -148,7 +153,7 @@ class CrawlState:
     def insert(self, table: str, rows: Iterable[Sequence[Any]], clash: str = "") -> None:
         """Many rows in each statement: every step gives up the GIL, and waits to get it back."""
         rows = iter(rows)
-        while batch := list(islice(rows, 500)):
+        while batch := list(islice(rows, min(500, self._most_values // _MOST_COLUMNS))):
             marks = ",".join([f"({','.join('?' * len(batch[0]))})"] * len(batch))
             self.all(f"INSERT OR REPLACE INTO {table} VALUES {marks} {clash}", *chain(*batch))
 
@@ -209,8 +214,9 @@ class CrawlState:
     def _rows(self, rest: str, *values: Any) -> list[Row]:
         """All rows in one value, and so in one step."""
         inner = f"SELECT id, done, {TASK} FROM JOB_urls {rest}"
+        exact = TASK.replace("priority", "json(quote(priority))")  # json_array would round it.
         [(text,)] = self.all(
-            f"SELECT json_group_array(json_array(id, done, {TASK})) FROM ({inner})", *values
+            f"SELECT json_group_array(json_array(id, done, {exact})) FROM ({inner})", *values
         )
         return [(number, bool(done), Task(*task)) for number, done, *task in json.loads(text)]
 
