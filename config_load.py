@@ -12,13 +12,24 @@ from spider_base.config.seeds import read_seeds, seeds_from
 from spider_base.config.settings import JOBS, SETTINGS, Config, Sections, config_error
 from spider_base.errors import ConfigError
 from spider_base.fetch.site_url import place
+from spider_base.text import STANDARD_INPUT
 from spider_base.urls import host_of, resolve
 
 CREDENTIAL = re.compile("(?i)auth|cookie|token|key|secret|pass(?!age)|session|signature|jwt|bearer")
 ACTIONS = "logout log-out logoff signout sign-out delete remove destroy unsubscribe _wpnonce"
 
 
-_SECTIONS = ("headers", "headers:", "login", "form:", "variant:", "extract", "plugin:")
+_SECTIONS = [
+    "headers",
+    "headers:",
+    "login",
+    "form:",
+    "variant:",
+    "extract",
+    "extract:",
+    "markdown",
+    "plugin:",
+]
 
 
 def load_config(
@@ -47,14 +58,18 @@ def load_config(
     values = {name: _anchor(SETTINGS[name].read(text), base) for name, text in defaults.items()}
     if not needs_folder and "output_directory" not in given:
         values["stores"] = ()
-        if not {"files", "warc"} & set(given.get("stores", ())):
+        if not {"files", "warc", "markdown"} & set(given.get("stores", ())):
             values["output_directory"] = None
     values |= given
 
     if seeds is not None:
         found = seeds_from(seeds)
-    elif values["url_list_file"].is_file() or values["url_list_file"].is_fifo():
-        found = read_seeds(values["url_list_file"])
+    elif (
+        (listed := values["url_list_file"]) == STANDARD_INPUT
+        or listed.is_file()
+        or listed.is_fifo()
+    ):
+        found = read_seeds(listed)
     else:
         raise config_error(conf, "url_list_file", f"there is no file {values['url_list_file']}")
     credentials = secret or found.passwords or values["cookies_file"] or "login" in others
@@ -105,7 +120,7 @@ def _as_text(value: object) -> str:
 def _anchor(value: Any, base: Path) -> Any:
     """Make the relative paths in a value start at `base`."""
     if isinstance(value, Path):
-        return base / value
+        return value if value == STANDARD_INPUT else base / value
     if isinstance(value, tuple):
         sqlite = re.compile(r"^(sqlite:///)(.+)")
         return tuple(sqlite.sub(lambda match: f"{match[1]}{base / match[2]}", v) for v in value)

@@ -22,7 +22,7 @@ from typing import Any, Self
 import spider_plugins
 from config_load import load_config
 from crawl_thread import Worker, start_threads
-from pages_save import FileStore, Stores
+from pages_save import FileStore, Stores, file_name
 from spider_base import VERSION
 from spider_base.config.settings import Sections
 from spider_base.fetch.download import Downloads
@@ -260,6 +260,9 @@ class Spider(Crawl):
             self._table.mark_finished()
 
     # The rest of what plug-ins see.
+
+    def name_for(self, url: str, media_type: str) -> str:
+        return file_name(url, media_type)
 
     def add_store(self, store: Store) -> None:
         self._stores.add(store)

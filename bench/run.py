@@ -122,6 +122,14 @@ def drawn(bench: Bench) -> None:
 
 
 @row
+def markdown(bench: Bench) -> None:
+    """Files and Markdown. crawlberg makes Markdown of every page too."""
+    url = bench.urls["python"]
+    command = ours(url, "--stores", "files", "--stores", "markdown")
+    bench.compare({"mini_spider": command, "crawlberg": peer("crawlberg", [url], 16)})
+
+
+@row
 def paced(bench: Bench) -> None:
     """40 hosts of 20 pages, 0.25 s apart. With robots.txt, the pauses alone take 5 s."""
     seeds = with_seeds(bench, "hosts20", 40)
@@ -172,9 +180,10 @@ def features(bench: Bench) -> None:
     for site in ("postgresql", "python"):
         url = bench.urls[site]
         (WORK / "extract.conf").write_text("[spider]\n[extract]\ntitle = title\nheads = h2, h3")
+        (WORK / "records.conf").write_text("[spider]\n[extract:a]\ntitle = h1\nheads[] = h2, h3")
         script = f"""from mini_spider import Spider
 for page in Spider({url!r}, output_directory=".", external="none", thread_count=16,
-                   crawl_interval=0, offline_copy=False).pages(): page.url"""
+                   crawl_interval=0, offline_copy=False, render="never").pages(): page.url"""
         bench.compare(
             {
                 f"snapshot of {site}": ours(url),
@@ -182,6 +191,7 @@ for page in Spider({url!r}, output_directory=".", external="none", thread_count=
                 "warm": ours(url, "--job", "warm", "--host-threads", "all"),
                 "pages()": [sys.executable, "-c", script],
                 "[extract]": ours(url, "-c", str(WORK / "extract.conf")),
+                "[extract:NAME]": ours(url, "-c", str(WORK / "records.conf")),
                 "warc": ours(url, "--stores", "warc"),
                 "dfs": ours(url, "--strategy", "dfs"),
                 "offline copy": ours(url, "--offline-copy", "yes"),

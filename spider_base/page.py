@@ -3,7 +3,7 @@
 import io
 import re
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
@@ -14,13 +14,18 @@ from spider_base.errors import PageError
 from spider_base.markup.formats import SNIFFED, Format, decode, encoding_of, identify
 from spider_base.markup.scan import UTF_8, Scan, scan
 from spider_base.messages import Request, Response
+from spider_base.payload import Payload
+from spider_base.text import json_line
 from spider_base.urls import resolve
 from spider_base.values import Kind, Link, Outcome, Result, Role, Task, Tier
 
 if TYPE_CHECKING:
+    from spider_base.markup.select import Part
     from spider_base.markup.tree import Element
 
 _Value = TypeVar("_Value")
+RECORDS = "_records"  # A note: for each name, its lines of JSON.
+RECORDS_NAME = re.compile(r"\w[\w-]{0,59}")
 LARGE_BODY = 8 * 1024 * 1024  # Beyond this, a body without links stays in a file.
 _NOT_STORED = re.compile(
     "(?i)cookie|token|secret|session|api-?key|authorization|authentication-info"
@@ -48,6 +53,7 @@ class Page:
     reads_the_same: bool | None = None  # As `previous`, if a plug-in has compared their text.
     doubt: str | None = None  # It is saved and followed, but unverified for this reason.
     drawn: str | None = field(default=None, repr=False)  # See `draw`.
+    content_selector: str | None = field(default=None, repr=False)  # For `markdown`.
     notes: dict[str, Any] = field(default_factory=dict, repr=False)  # JSON, kept with the result.
     followed: list[Link] = field(default_factory=list, repr=False)
     last_round: Result | None = field(default=None, repr=False)  # See `ask_again`.
@@ -120,6 +126,10 @@ class Page:
         return self.format is Format.HTML
 
     @property
+    def is_xml(self) -> bool:
+        return self.media_type.endswith(("/xml", "+xml")) and not self.is_html
+
+    @property
     def content_type(self) -> str:
         return self.headers.get("content-type") or self.media_type
 
@@ -166,10 +176,11 @@ class Page:
     @property
     def tree(self) -> "Element":
         """The lxml tree. It is empty if the body is neither HTML nor XML."""
-        from spider_base.markup.tree import parse_html  # Most crawls never load lxml.
+        from spider_base.markup.tree import parse_html, parse_xml  # Most crawls never load lxml.
 
         if self._tree is None:
-            self._tree = parse_html(self.text if "ml" in self.media_type else "")
+            parse = parse_xml if self.is_xml else parse_html
+            self._tree = parse(self.text if "ml" in self.media_type else "")
         return self._tree
 
     @property
@@ -185,16 +196,66 @@ class Page:
             if not _NOT_STORED.search(name) and not any(secret in value for secret in secrets)
         ]
 
+    def whole(self) -> "Part":
+        """The page as one part."""
+        from spider_base.markup.select import Part
+
+        return Part(self.tree, lambda: self.base, is_xml=self.is_xml, is_whole=True)
+
     def select(self, css_or_xpath: str) -> list[str]:
         """The text of each match."""
-        from spider_base.markup.tree import selector
+        return self.whole().select(css_or_xpath)
 
-        return selector(css_or_xpath)(self.tree)
+    def first(self, css_or_xpath: str) -> str | None:
+        """The text of the first match. An href or a src is made absolute."""
+        return self.whole().first(css_or_xpath)
 
-    def follow(self, url: str, text: str = "", *, asset: bool = False) -> None:
+    def each(self, css_or_xpath: str) -> "list[Part]":
+        """The elements that match, which can be selected from in turn."""
+        return self.whole().each(css_or_xpath)
+
+    @property
+    def markdown(self) -> str:
+        """The main content of an HTML page."""
+        from spider_base.markup.markdown import markdown_of  # Slow to import.
+
+        return markdown_of(self.text, self.base, self.content_selector) if self.is_html else ""
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        from spider_base.markup.metadata import metadata_of
+
+        return metadata_of(self.scan())
+
+    @property
+    def meta(self) -> Any:
+        """What `follow` was given for this page."""
+        return self.memo(_meta_of)
+
+    def follow(
+        self,
+        url: str | None,
+        text: str = "",
+        *,
+        asset: bool = False,
+        method: str | None = None,
+        json: Any = None,
+        data: Any = None,
+        meta: Any = None,
+        retry: bool = False,
+    ) -> None:
         """Add a link, which may be relative. It passes `on_link` and the scope like any other."""
-        if whole := resolve(url, self.base):
-            self.followed.append(Link(whole, text, Kind.EMBED if asset else Kind.PAGE))
+        is_plain = method is json is data is meta is None
+        payload = None if is_plain else Payload.of(method, json, data, meta, retry).pack()
+        if url is not None and (whole := resolve(url, self.base)):
+            self.followed.append(Link(whole, text, Kind.EMBED if asset else Kind.PAGE, 0, payload))
+
+    def emit(self, record: Mapping[str, Any], name: str = "records") -> None:
+        """Add a record to items/NAME.jsonl and .csv. It is kept with the page's result."""
+        if not RECORDS_NAME.fullmatch(name) or not isinstance(record, Mapping):
+            raise ValueError("emit() takes a dict, and a name of letters, digits, _ and -")
+        line = json_line(dict(record))
+        self.notes.setdefault(RECORDS, {}).setdefault(name, []).append(line)
 
     def memo(self, function: "Callable[[Page], _Value]") -> _Value:
         """`function(page)`, worked out once for this page."""
@@ -222,3 +283,8 @@ class Page:
     def postpone(self) -> None:
         """Go on with this page, but count it as not done, so that it is fetched and shown again."""
         self.is_postponed = True
+
+
+def _meta_of(page: Page) -> Any:
+    meta = Payload.unpack(page.task.payload).meta
+    return {} if meta is None else meta

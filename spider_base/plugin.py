@@ -17,7 +17,7 @@ from spider_base.output.folder import Folder
 from spider_base.output.results import Results
 from spider_base.output.state import CrawlState
 from spider_base.output.summary import Source, Summary, Table
-from spider_base.page import LARGE_BODY, Page
+from spider_base.page import LARGE_BODY, RECORDS, RECORDS_NAME, Page
 from spider_base.reasons import Reason, status_text
 from spider_base.values import (
     MAX_HOPS,
@@ -37,6 +37,8 @@ from spider_base.values import (
 __all__ = [
     "LARGE_BODY",
     "MAX_HOPS",
+    "RECORDS",
+    "RECORDS_NAME",
     "BrokenLink",
     "Change",
     "Config",
@@ -140,6 +142,10 @@ class Crawl(Hooks, ABC):
     def recall(self, name: str) -> Any:
         """A remembered value, or None."""
         return self._state.note(name)
+
+    @abstractmethod
+    def name_for(self, url: str, media_type: str) -> str:
+        """A relative path that no other URL has: the one that it would have in pages/."""
 
     @abstractmethod
     def add_store(self, store: Store) -> None: ...

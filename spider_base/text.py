@@ -3,6 +3,7 @@
 import json
 import locale
 import re
+import sys
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -11,16 +12,17 @@ from charset_normalizer import from_bytes
 
 from spider_base.errors import ConfigError
 
+STANDARD_INPUT = Path("-")
 _UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _LEGACY = ["gb18030", "cp1252", "big5", "cp932", "cp949", "cp1251"]
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_to_json = json.JSONEncoder(ensure_ascii=False).encode
+_to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
 def read_lines(path: Path) -> list[str]:
     """The lines of a file that a person saved, in whichever encoding."""
     try:
-        data = path.read_bytes()
+        data = sys.stdin.buffer.read() if path == STANDARD_INPUT else path.read_bytes()
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     # A word or two fits nearly any encoding, so those get this system's own, or the likeliest.
@@ -47,8 +49,15 @@ def csv_cell(text: str) -> str:
 @lru_cache(maxsize=1024)
 def spreadsheet_cell(value: object) -> str:
     """A CSV cell that no spreadsheet takes for a formula."""
-    text = printable(str(value or ""))
-    return csv_cell("'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text)
+    return csv_cell(no_formula(printable(str(value or ""))))
+
+
+def no_formula(text: str) -> str:
+    return (
+        "'" + text
+        if text.lstrip().startswith(("=", "+", "-", "@", "＝", "＋", "－", "＠"))
+        else text
+    )
 
 
 def json_line(value: object) -> str:

@@ -7,8 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from spider_base.plugin import ConfigError, Crawl, CrawlError
-from spider_cli import flags, formats, process
+from spider_cli import flags, process
+from spider_cli.formats import Pipe
 from spider_cli.terminal import Terminal, say
+
+_AFTER_SIGPIPE = 141
 
 
 def run(arguments: Sequence[str] | None, new_spider: Callable[..., Any]) -> int:
@@ -20,10 +23,12 @@ def run(arguments: Sequence[str] | None, new_spider: Callable[..., Any]) -> int:
             from spider_cli.serve import serve
 
             serve(config, options.port)
-        terminal = Terminal(config, quiet=options.quiet)
-        spider = new_spider(config, plugins=[terminal.setup, formats.setup])
+        terminal, pipe = Terminal(config, quiet=options.quiet), Pipe()
+        spider = new_spider(config, plugins=[terminal.setup, pipe.setup])
         _stop_on_signals(spider, signals)
         summary = spider.run()
+        if pipe.is_closed:  # As after `| head`. A check has still found what it found.
+            return int(summary.status) or _AFTER_SIGPIPE * summary.stopped
         terminal.show(spider, summary)
     except (ConfigError, CrawlError) as error:
         say(f"mini_spider: {error}", error=True)

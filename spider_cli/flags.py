@@ -57,6 +57,8 @@ def read(arguments: Sequence[str] | None) -> tuple[Config, argparse.Namespace]:
         if any(mark in given.get(name, "") for mark in "./:"):  # A bare switch before a seed.
             options.seeds.append(given[name])
             given[name] = "yes"
+    if options.seeds == ["-"]:
+        given["url_list_file"] = options.seeds.pop()
     conf = options.conf
     if options.port is not None and not (options.serve and 0 <= options.port < 2**16):
         raise ConfigError("--port goes with --serve, and takes a number up to 65535")

@@ -4,39 +4,65 @@ import html
 import os
 import re
 import sys
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
-from spider_base.plugin import BrokenLink, Crawl, CrawlError, Source, Summary
+from spider_base.plugin import BrokenLink, Crawl, CrawlError, Outcome, Result, Source, Summary
 from spider_base.text import json_line, printable
+from spider_plugins.records.files import records_of
+from spider_plugins.records.kept import ITEM
+from spider_plugins.reports.files import line_of
 
 
-def setup(spider: Crawl) -> None:
-    config = spider.config
-    if config.format == "text":
-        return
-    pipe = _Pipe(spider)
-    if config.job == "check":
-        lines = {"jsonl": _jsonl, "github": _github, "junit": _junit}[config.format]
-        spider.on_report(lambda summary: pipe.write(lines(spider, summary)))
+class Pipe:
+    """Standard output, in UTF-8. When its reader has had enough, the run stops."""
 
+    def __init__(self) -> None:
+        self.is_closed = False
+        self._lock = threading.Lock()
 
-class _Pipe:
-    """Standard output, in UTF-8. When its reader has had enough, the run ends quietly."""
+    def setup(self, spider: Crawl) -> None:
+        self._spider, config = spider, spider.config
+        self._extracts = "extract" in config.sections or bool(config.named("extract"))
+        # Whether a plug-in will emit records is known only in the end.
+        self._lists_pages = not (self._extracts or config.named("plugin"))
+        if config.format != "text" and config.job == "check":
+            lines = {"jsonl": _jsonl, "github": _github, "junit": _junit}[config.format]
+            spider.on_report(lambda summary: self._write(lines(spider, summary)))
+        elif config.format != "text":
+            spider.on_result(self._print_found)
+            spider.on_report(self._print_rest)
 
-    def __init__(self, spider: Crawl) -> None:
-        self._spider = spider
+    def _print_found(self, result: Result) -> None:
+        if not self._lists_pages:
+            item = result.notes.get(ITEM) if self._extracts else None
+            lines = [json_line({"url": result.url} | item)] if item else []
+            self._write(chain(lines, *records_of(result).values()))
+        elif result.outcome is Outcome.OK or result.change or not result.is_guess:
+            self._write([line_of(result)])
 
-    def write(self, texts: Iterable[str]) -> None:
+    def _print_rest(self, summary: Summary) -> None:
+        results = self._spider.results
+        if self._lists_pages:  # Links that were never asked for.
+            rest = (each for each in results.where(Outcome.SKIPPED) if each.task.refusal)
+            self._write(map(line_of, () if summary.ended_by else rest))
+        elif not (self._extracts or "records" in summary.figures):
+            self._write(map(line_of, results.where()))
+
+    def _write(self, texts: Iterable[str]) -> None:
         try:
-            sys.stdout.buffer.writelines(text.encode(errors="replace") for text in texts)
-            sys.stdout.buffer.flush()
+            with self._lock:
+                sys.stdout.buffer.writelines(text.encode(errors="replace") for text in texts)
+                sys.stdout.buffer.flush()
         except OSError as error:
             with suppress(OSError), open(os.devnull, "wb") as nowhere:
                 os.dup2(nowhere.fileno(), sys.stdout.fileno())  # Or the exit would fail on it too.
             if not isinstance(error, BrokenPipeError):
                 raise CrawlError(f"cannot write to standard output: {error.strerror}") from None
+            self.is_closed = True
             self._spider.stop()
 
 

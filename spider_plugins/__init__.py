@@ -37,6 +37,7 @@ def _features(config: Config) -> Iterator[tuple[str, Options]]:
         yield "forms.login", config.sections["login"]
     if config.named("form"):
         yield "forms.search", {}
+    yield "posts", {}
     if config.render == "always" or (config.render == "auto" and config.job != "warm"):
         yield "render.pages", {}
     if config.seeds.site_url and not config.seeds.folders:
@@ -53,11 +54,16 @@ def _features(config: Config) -> Iterator[tuple[str, Options]]:
     if config.strategy != "bfs":
         yield "strategies", {}
     if "extract" in config.sections:
-        yield "extract", config.sections["extract"]
+        yield "records.items", config.sections["extract"]
+    if config.named("extract"):
+        yield "records.extract", {}
+    yield "records.files", {}
+    if "markdown" in config.sections or "markdown" in config.stores:
+        yield "stores.markdown", config.sections.get("markdown", {})
     for store in config.stores:
         if store == "warc":
             yield "stores.warc", {}
-        elif store != "files":
+        elif store not in ("files", "markdown"):
             yield "stores.mongo" if store.startswith("mongodb") else "stores.sql", {"url": store}
 
 

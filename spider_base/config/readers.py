@@ -165,9 +165,9 @@ def program(text: str) -> Path:
 def stores(text: str) -> tuple[str, ...]:
     names = [name if "://" in name else name.lower() for name in lines(text)]
     for name in names:
-        if name not in ("files", "warc", "none") and not re.match(r"[\w+]+://", name):
+        if name not in ("files", "warc", "markdown", "none") and not re.match(r"[\w+]+://", name):
             shown = without_password(name).rpartition("@")[2]
-            raise ValueError(f"{shown!r} is not files, warc, none or a database URL (one a line)")
+            raise ValueError(f"{shown!r} is not files, warc, markdown, none or a database URL")
     return tuple(dict.fromkeys(name for name in names if name != "none"))
 
 

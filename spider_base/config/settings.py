@@ -61,7 +61,9 @@ def _setting(default: str, read: Callable[[str], Any], help: str, restarts: bool
 
 @dataclass(frozen=True, repr=False)
 class Config:
-    url_list_file: Path = _setting("urls.txt", read.path, "The seeds: one URL or folder a line.")
+    url_list_file: Path = _setting(
+        "urls.txt", read.path, "The seeds: one URL or folder a line. - is standard input."
+    )
     output_directory: Path | None = _setting(
         "output", read.path, "Where pages and reports go. {date} stands for today's date."
     )
@@ -193,7 +195,10 @@ class Config:
     )
     topic: str = _setting("", str, "The words that a focused crawl looks for.", True)
     stores: tuple[str, ...] = _setting(
-        "files", read.stores, "Where bodies go: files, warc, SQL and MongoDB URLs, or none.", True
+        "files",
+        read.stores,
+        "Where bodies go: files, warc, markdown, SQL and MongoDB URLs, or none.",
+        True,
     )
     url_table: str | None = _setting(
         "local",
@@ -220,7 +225,7 @@ class Config:
     def saves(self, url: str) -> bool:
         return self.target_url is None or bool(self.target_url.search(url))
 
-    def secrets(self) -> frozenset[str]:
+    def secrets(self) -> tuple[str, ...]:
         """Values that a server might echo, and that must not be stored even so."""
         values = [
             text
@@ -230,7 +235,7 @@ class Config:
         ]
         for password in self.seeds.passwords.values():
             values += password.partition(":")[2], basic(password)
-        return frozenset(value.split()[-1] for value in values if len(value.strip()) >= 4)
+        return tuple(value.split()[-1] for value in values if len(value.strip()) >= 4)
 
     def digest(self) -> str:
         """A digest of all that decides which pages a crawl holds. No password goes into it."""
@@ -258,7 +263,7 @@ class Config:
     def _is_secret(self, title: str, key: str) -> bool:
         if title.startswith(("headers", "variant")):
             return key.lower() in self.secret_headers
-        return title != "extract" and bool(_PASSWORD.search(key))
+        return not title.startswith(("extract", "markdown")) and bool(_PASSWORD.search(key))
 
 
 SETTINGS: dict[str, Setting] = {f.name: f.metadata["setting"] for f in fields(Config) if f.metadata}

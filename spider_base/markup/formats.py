@@ -96,7 +96,7 @@ def inflate(data: bytes, limit: int) -> bytes:
 
 def as_utf_8(body: bytes) -> bytes:
     is_wide = body[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    return body.decode("utf-16", "replace").encode() if is_wide else body
+    return body.decode("utf-16", "replace").encode("utf-8-sig") if is_wide else body
 
 
 def encoding_of(body: bytes, content_type: str | None) -> str:

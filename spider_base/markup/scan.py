@@ -138,6 +138,12 @@ class Scan:
         tags = ((row["name"], (row["content"] or "").lower()) for row in self._first.value("meta"))
         return [f"{name}: {content}" for name, content in tags if name and "no" in content]
 
+    @property
+    def meta_tags(self) -> list[tuple[str, str]]:
+        """The name or property, and the content."""
+        rows = self._first.value("meta")
+        return [((r["property"] or r["name"] or "").lower(), r["content"] or "") for r in rows]
+
     def base_for(self, url: str) -> str:
         """What the page's relative links start from, if it came from `url`."""
         href = self._second.get("base") if self._second else None
@@ -157,18 +163,28 @@ class Scan:
         """For each CSS selector that ends in ::attr(NAME) or ::text, its matches. It is a pass."""
         return frostwork.extract(self._body, list(selectors), self._encoding)
 
+    def first_values(self, *selectors: str) -> list[str | None]:
+        """The same, but the pass ends when each has one. An element gives its markup."""
+        item = _firsts(selectors).extract(self._body, self._encoding)
+        return [item.get(str(number)) for number in range(len(selectors))]
+
     @cached_property
     def text(self) -> str:
         """The words that a reader sees. Few callers want them, so they take a pass of their own."""
-        return self._joined(":not(script):not(style)::text")
+        [parts] = self.values(":not(script):not(style)::text")
+        return " ".join(" ".join(parts).split())
 
     @cached_property
     def title(self) -> str:
-        return self._joined("head title::text")
+        return " ".join((self.first_values("head title::text")[0] or "").split())
 
-    def _joined(self, selector: str) -> str:
-        [parts] = self.values(selector)
-        return " ".join(" ".join(parts).split())
+
+@lru_cache(maxsize=64)
+def _firsts(selectors: tuple[str, ...]) -> frostwork.Page:
+    schema = frostwork.Page()
+    for number, selector in enumerate(selectors):
+        schema.field(str(number), selector)
+    return schema
 
 
 def scan(

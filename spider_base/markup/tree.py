@@ -1,10 +1,9 @@
-"""HTML text -> an lxml tree that holds the whole page, and selectors on that tree."""
+"""HTML or XML text -> an lxml tree that holds the whole page, and the text of its elements."""
 
 import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 
 from lxml import etree
@@ -12,11 +11,7 @@ from lxml import etree
 Element = etree._Element  # noqa: SLF001
 _MAX_DEPTH = 1000
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-_XPATH = re.compile(r"\s*(\(*\.{0,2}/|\(*@|[a-z-]+\(|(?:[a-z-]+-self|descendant|child)::)")
-_XPATH_WORDS = """and or div mod node text comment processing-instruction last position count id
-    local-name namespace-uri name string concat starts-with contains substring-before
-    substring-after substring string-length normalize-space translate boolean not true false lang
-    number sum floor ceiling round"""
+_BARE_AMPERSAND = re.compile(r"(?s)(<!\[CDATA\[.*?(?:]]>|\Z))|&(?!(?:amp|lt|gt|quot|apos|#\w+);)")
 _INLINE = {"a", "abbr", "b", "bdi", "big", "cite", "code", "del", "dfn", "em", "font", "i", "ins"}
 _INLINE |= {"kbd", "mark", "q", "ruby", "s", "samp", "small", "span", "strong", "sub", "sup"}
 _INLINE |= {"time", "tt", "u", "var", "wbr"}
@@ -44,6 +39,21 @@ def parse_html(text: str) -> Element:
         return etree.Element("html")
     root.extend(list(root.itersiblings("*")))  # What follows </html>.
     return root
+
+
+def parse_xml(text: str) -> Element:
+    """Names in a default namespace lose it, so that //entry finds Atom's."""
+    options: Any = {"remove_comments": True, "remove_pis": True, "resolve_entities": False}
+    parser = etree.XMLParser(encoding="utf-8", recover=True, huge_tree=True, **options)
+    # lxml's recovery would eat a bare ampersand and the name after it.
+    text = _BARE_AMPERSAND.sub(lambda match: match[1] or "&amp;", text[max(text.find("<"), 0) :])
+    root = None
+    with suppress(etree.XMLSyntaxError):
+        root = etree.fromstring(text.encode(errors="replace"), parser)
+    for element in () if root is None else root.iter("{*}*"):
+        if element.prefix is None and (tag := str(element.tag))[0] == "{":
+            element.tag = tag.partition("}")[2]
+    return etree.Element("xml") if root is None else root
 
 
 class _ShallowTree:
@@ -122,36 +132,3 @@ def _is_hidden(element: Element) -> bool:
     if element.get("hidden") is None and not _HIDING.search(element.get("style", "")):
         return False
     return not _ON_A_CLICK.search(" ".join(element.values()))
-
-
-@lru_cache(maxsize=256)
-def selector(text: str) -> Callable[[Element], list[str]]:
-    """Compile CSS, which may end in ::text or ::attr(name), or XPath. Raises ValueError."""
-    from cssselect import HTMLTranslator, SelectorError
-
-    try:
-        path = text
-        if not _XPATH.match(text):
-            rule, *part = re.split(r"::(?:(text)|attr\(([\w-]+)\))\s*$", text)
-            path = f"({HTMLTranslator().css_to_xpath(rule)})"
-            path += "" if not part else "/text()" if part[0] else f"/@{part[1]}"
-        find = etree.XPath(path, smart_strings=False)
-        find(etree.Element("html"))
-        # A function inside a predicate would not be looked up until some page matches.
-        called = set(re.findall(r"([a-z][\w-]*)\s*\(", re.sub("'[^']*'|\"[^\"]*\"", "", path)))
-        if unknown := called - set(_XPATH_WORDS.split()):
-            raise ValueError(f"XPath 1.0 has no function {min(unknown)}()")
-    except (SelectorError, etree.XPathError) as error:
-        raise ValueError(f"not a CSS selector or XPath ({error})") from None
-
-    def select(root: Element) -> list[str]:
-        found = find(root)
-        return [_as_text(each) for each in (found if isinstance(found, list) else [found])]
-
-    return select
-
-
-def _as_text(value: object) -> str:
-    if isinstance(value, Element):
-        return shown_text(value)
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value).strip()

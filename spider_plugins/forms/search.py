@@ -1,7 +1,6 @@
 """[form:NAME]: crawls the results of a search form, for each combination of the given values."""
 
 import math
-import threading
 from itertools import compress, product
 from urllib.parse import quote
 
@@ -10,9 +9,7 @@ from spider_base.plugin import (
     CrawlError,
     Options,
     Request,
-    Response,
 )
-from spider_base.urls import origin_of
 from spider_plugins.forms.browse import browse
 from spider_plugins.forms.fill import Submission, fields_of, fill_in
 
@@ -31,7 +28,6 @@ def setup(spider: Crawl, options: Options) -> None:
             raise spider.config.error(f"[form:{name}]", error) from None
         forms[name] = url, choices
     submissions: dict[str, Submission] = {}
-    poster = _Poster(spider)
 
     @spider.on_start
     def submit(_: Crawl) -> None:
@@ -52,28 +48,8 @@ def setup(spider: Crawl, options: Options) -> None:
     @spider.on_request
     def post(request: Request) -> None:
         if (submission := submissions.get(request.url)) and submission.data is not None:
-            submission.apply(request).fetcher = poster
+            submission.apply(request)
 
 
 def _values(text: str) -> tuple[str, ...]:
     return tuple(filter(None, map(str.strip, text.splitlines()))) or ("",)
-
-
-class _Poster:
-    """Where the results wait in the session, they must be fetched before the next search."""
-
-    def __init__(self, spider: Crawl) -> None:
-        self._spider, self._one_at_a_time = spider, threading.Lock()
-
-    def send(self, request: Request) -> Response:
-        spider = self._spider
-        with self._one_at_a_time:
-            response = spider.fetcher.send(request)
-            target = response.location
-            if not target or "?" in target or origin_of(target) != origin_of(request.url):
-                return response
-            response.close()
-            following = spider.request(target, request.url)
-            if response.status in (307, 308):
-                Submission(target, request.data, request.headers["Content-Type"]).apply(following)
-            return spider.fetcher.send(following)

@@ -1,11 +1,9 @@
-"""[extract]: items.jsonl. A page's item is kept with its result, so it is written exactly once."""
+"""[extract]: items.jsonl, with a line for each page and a list of strings for each field."""
 
-from collections.abc import Iterator
-from typing import Any
-
-from spider_base.markup.tree import selector
-from spider_base.plugin import Change, Crawl, Options, Outcome, Page, Reason, Summary
+from spider_base.markup.select import selector
+from spider_base.plugin import Crawl, Options, Page, Summary
 from spider_base.text import json_line
+from spider_plugins.records.kept import ITEM, noted, tell_of_misses
 
 
 def setup(spider: Crawl, options: Options) -> None:
@@ -21,31 +19,18 @@ def setup(spider: Crawl, options: Options) -> None:
     @spider.on_page
     def extract(page: Page) -> None:
         if page.is_html and page.in_scope and config.saves(page.url):
-            page.notes["_item"] = {name: page.select(text) for name, text in options.items()}
+            page.notes[ITEM] = {name: page.select(text) for name, text in options.items()}
 
     @spider.on_finish
     def write(summary: Summary) -> None:
         if summary.error or not config.output_directory:
             return
-        count = 0
+        count, misses = 0, dict(options)
         with spider.output.text_file("items.jsonl") as file:
-            for url, item in _items(spider, summary):
-                if item is not None and item.keys() == options.keys():
+            for url, item in noted(spider, summary, ITEM):
+                if item.keys() == options.keys():
                     file.write(json_line({"url": url} | item))
                     count += 1
+                    misses = {name: text for name, text in misses.items() if not item[name]}
         summary.figures["items"] = f"{count:,}"
-
-
-def _items(spider: Crawl, summary: Summary) -> Iterator[tuple[str, Any]]:
-    """A page that a refresh has failed on, or has not reached, keeps its item."""
-    results = spider.results
-    for result in results.where(Outcome.OK, Outcome.BROKEN, Outcome.UNVERIFIED):
-        item = result.notes.get("_item")
-        if item is None and result.reason and result.change != Change.GONE:
-            earlier = results.earlier(result.url)
-            item = earlier and earlier.notes.get("_item")
-        yield result.url, item
-    for earlier in results.only_earlier() if summary.ended_by else ():
-        now = results.get(earlier.url)
-        if spider.in_scope(earlier.url) and (now is None or now.cause is Reason.NOT_REACHED):
-            yield earlier.url, earlier.notes.get("_item")
+        tell_of_misses(summary, "extract", misses)

@@ -83,7 +83,7 @@ def setup(spider: Crawl, options: Options) -> None:
             records = stack.enter_context(spider.output.text_file("pages.jsonl"))
             working = stack.enter_context(spider.output.text_file("crawled_links.log"))
             for result in spider.results.where():
-                records.write(_line(result))
+                records.write(line_of(result))
                 page.add(result)
                 if result.outcome is Outcome.OK and result.in_scope:
                     working.write(result.url + "\n")
@@ -93,7 +93,8 @@ def setup(spider: Crawl, options: Options) -> None:
         spider.log.info("ended: %s", summary.error or summary.headline)
 
 
-def _line(result: Result) -> str:
+def line_of(result: Result) -> str:
+    """As pages.jsonl has it."""
     task = result.task
     record = {
         "url": task.url,

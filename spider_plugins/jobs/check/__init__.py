@@ -1,8 +1,6 @@
 """job = check: every broken link and #anchor with its sources, and no false alarm."""
 
-import json
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import lru_cache
 from itertools import groupby
 
@@ -111,11 +109,10 @@ def _leave_cloudflare(request: Request) -> None:
 
 def _follow_own_images(spider: Crawl, page: Page) -> None:
     """Those that JSON-LD names for search engines."""
-    for code in page.scan().inline_scripts:
-        with suppress(ValueError, RecursionError):
-            for href in _images_in(json.loads(code, strict=False)) if '"@type"' in code else ():
-                if "/" in href and (url := resolve(href, page.base)) and spider.in_scope(url):
-                    page.followed.append(Link(url, kind=Kind.IMAGE))
+    if any('"@type"' in code for code in page.scan().inline_scripts):
+        for href in _images_in(page.metadata["json_ld"]):
+            if "/" in href and (url := resolve(href, page.base)) and spider.in_scope(url):
+                page.followed.append(Link(url, kind=Kind.IMAGE))
 
 
 def _images_in(value: object, is_image: bool = False) -> Iterator[str]:

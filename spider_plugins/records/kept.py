@@ -1,0 +1,34 @@
+"""The data of the whole crawl, from its results."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from spider_base.plugin import Change, Crawl, Outcome, Reason, Summary
+
+ITEM = "_item"  # The note of a plain [extract].
+
+
+def noted(spider: Crawl, summary: Summary, note: str) -> Iterator[tuple[str, Any]]:
+    """Each URL with that note. A page that a refresh has failed on, or not reached, keeps it."""
+    results = spider.results
+    for result in results.where(Outcome.OK, Outcome.BROKEN, Outcome.UNVERIFIED):
+        value = result.notes.get(note)
+        if value is None and result.reason and result.change != Change.GONE:
+            earlier = results.earlier(result.url)
+            is_there = earlier and earlier.change != Change.GONE
+            value = earlier.notes.get(note) if earlier and is_there else None
+        if value is not None:
+            yield result.url, value
+    for earlier in results.only_earlier() if summary.ended_by or summary.error else ():
+        now, value = results.get(earlier.url), earlier.notes.get(note)
+        is_open = now is None or now.cause is Reason.NOT_REACHED
+        if value and is_open and earlier.change != Change.GONE and spider.in_scope(earlier.url):
+            yield earlier.url, value
+
+
+def tell_of_misses(summary: Summary, section: str, selectors: dict[str, str]) -> None:
+    if not (summary.ended_by or summary.error):
+        title = f"[{section}] has selectors that matched nothing"
+        table = summary.table(title, "Key", "Selector", problem=True)
+        for key, text in selectors.items():
+            table.add(key, text)

@@ -1,0 +1,80 @@
+"""stores = markdown: the main content of each HTML page, in markdown/HOST/....md."""
+
+import re
+from contextlib import suppress
+
+from spider_base.markup.markdown import check_selector
+from spider_base.plugin import (
+    Change,
+    Crawl,
+    Options,
+    Outcome,
+    Page,
+    PageError,
+    Request,
+    Role,
+    Summary,
+)
+from spider_base.text import json_line
+from spider_plugins.stores.converters import Converters
+
+
+def setup(spider: Crawl, options: Options) -> None:
+    config = spider.config
+    for key, text in options.items():
+        try:
+            if key.lower() != "content":
+                raise ValueError("unknown key; the only one is content")
+            check_selector(text)
+        except ValueError as error:
+            raise config.error(f"[markdown] {key}", error) from None
+    if content := next(iter(options.values()), None):
+
+        @spider.on_response
+        def choose(page: Page) -> None:
+            page.content_selector = content
+
+    if "markdown" in config.stores:
+        spider.add_store(store := MarkdownStore(spider))
+        spider.on_finish(store.finish)
+    if config.stores == ("markdown",):
+        spider.on_request(_leave_images)
+
+
+def _leave_images(request: Request) -> None:
+    if request.task.role & Role.IMAGE and not request.task.role & Role.PAGE:
+        raise PageError("an image, which Markdown only links to", Outcome.SKIPPED)
+
+
+class MarkdownStore:
+    thread_safe = True
+
+    def __init__(self, spider: Crawl) -> None:
+        self._spider, self._converters = spider, Converters()
+        self.close = self._converters.close
+
+    def _name(self, url: str) -> str:
+        name = self._spider.name_for(url, "text/html")
+        return "markdown/" + re.sub(r"(?<!\.htm)\.html$", "", name) + ".md"
+
+    def save(self, page: Page) -> None:
+        if not (page.is_html and page.in_scope) or page.task.role & Role.DATA:
+            return
+        output, name = self._spider.output, self._name(page.url)
+        head = f"---\nurl: {json_line(page.url)}title: {json_line(page.scan().title)}---\n\n"
+        content = head.encode(errors="replace") + self._converters.convert(page)
+        with suppress(OSError):
+            if (output.path / name).read_bytes() == content:
+                return
+        output.write(name, content)
+
+    def finish(self, summary: Summary) -> None:
+        spider = self._spider
+        with spider.output.writing():
+            for result in spider.results.where(change=[Change.GONE, Change.MOVED]):
+                (spider.output.path / self._name(result.url)).unlink(missing_ok=True)
+        if spider.config.stores == ("markdown",):  # Nothing else was kept.
+            summary.figures.pop("saved", None)
+            summary.figures.pop("unchanged", None)
+        count = sum(1 for _ in (spider.output.path / "markdown").rglob("*.md"))
+        summary.figures["in markdown/"] = f"{count:,}"

@@ -1,0 +1,67 @@
+import shutil
+
+import pytest
+
+from loopback import answer, links, tree
+from spider_base.markup.markdown import markdown_of
+from spider_plugins.stores import converters
+
+MENU = "<nav><a href=/>Menu</a></nav>"
+
+
+@pytest.mark.parametrize(
+    ("markup", "expected"),
+    [
+        (f"{MENU}<main><h1>A<a href=#a>¶</a></h1><footer>Edit</footer></main>Rest", "# A"),
+        ("<div class=navheader>Up</div><p>Some text<div id=site-footer>End</div>", "Some text"),
+        ("<div class=with-sidebar>Long text</div><aside>Ad</aside>", "Long text"),
+        ("<ul><li><a href=../b title=t>B</a><a href=c></a></ul>", "- [B](http://a.test/b)"),
+        (MENU, "[Menu](http://a.test/)"),
+        ("<div class=highlight-c><div><pre>a<b>*</b>\n b</pre>", "```c\na*\n b\n```"),
+        ("<table><td class=linenos>1<td><pre>x</pre></table>", "```\nx\n```"),
+        ("<table><tr><th>A<tr><td>1|2</table>", "| A |\n| --- |\n| 1\\|2 |"),
+        ("<h2><button>Why?</button></h2><button>Copy</button>", "## Why?"),
+        ("<x-a><template shadowrootmode=open>In</template></x-a><template>No</template>", "In"),
+        ("<a href=javascript:x()>&lt;script&gt;</a>", "\\<script>"),
+        ("<div>" * 50_000 + "deep", "deep"),
+    ],
+    ids=range(12),
+)
+def test_the_main_content(markup, expected):
+    assert markdown_of(markup, "http://a.test/d/e") == expected + "\n"
+
+
+def test_the_store_rewrites_what_has_changed_and_removes_what_is_gone(site, crawl, output):
+    s = site({"/": '<title>"Tea"</title><img src=i.png>' + links("a.html", "b.html", "c.html")})
+    s.routes |= {f"/{name}.html": f"<p>no<p class=it>{name}" for name in "abc"}
+    options = {"stores": "markdown", "sections": {"markdown": {"content": ".it"}}}
+    crawl(s.url, **options)
+    [folder] = (output.path / "markdown").iterdir()
+    head = f'---\nurl: "{s.url}"\ntitle: "\\"Tea\\""\n---\n\n![]({s.url}i.png)'
+    assert (folder / "index.md").read_text().startswith(head)
+    first = (folder / "a.md").stat().st_ino
+    s.routes |= {"/b.html": "<p class=it>new", "/c.html": answer(status=404)}
+    crawl(s.url, **options)
+    assert sorted(path.name for path in folder.iterdir()) == ["a.md", "b.md", "index.md"]
+    assert (folder / "b.md").read_text().endswith("\n\nnew\n")
+    assert ((folder / "a.md").stat().st_ino, "/i.png" in s.asked) == (first, False)
+
+
+def test_metadata(site, spider):
+    head = """<html lang=de><title> T </title><meta name=Description content=D>
+    <meta property=og:type content=book><script type=application/ld+json>[{"a": 1}]</script>
+    <script type=application/ld+json>{</script>Text"""
+    [metadata] = (page.metadata for page in spider(site({"/": head}).url).pages())
+    assert list(metadata.values()) == ["T", "D", "de", [{"a": 1}], {"type": "book"}]
+
+
+def test_other_processes_write_the_same(site, crawl, output, monkeypatch):
+    s = site(tree(20))
+    crawl(s.url, stores="markdown")
+    here = output.files("markdown")
+    shutil.rmtree(output.path)
+    monkeypatch.setattr(converters, "_WORTH_IT", 0)
+    monkeypatch.setattr(converters, "_COUNT", 2)
+    monkeypatch.setattr(converters, "markdown_of", None)
+    crawl(s.url, stores="markdown")
+    assert (output.files("markdown"), len(here)) == (here, 20)
