@@ -8,14 +8,16 @@ from typing import Any
 
 from spider_base.config import readers as read
 from spider_base.config.conf_file import bare_value, expand, has_variable, read_sections
-from spider_base.config.seeds import read_seeds, seeds_from
+from spider_base.config.seed_list import read_seeds
+from spider_base.config.seeds import seeds_from
 from spider_base.config.settings import JOBS, SETTINGS, Config, Sections, config_error
 from spider_base.errors import ConfigError
 from spider_base.fetch.site_url import place
-from spider_base.text import STANDARD_INPUT
+from spider_base.text import STANDARD_INPUT, sure_of
 from spider_base.urls import host_of, resolve
 
 CREDENTIAL = re.compile("(?i)auth|cookie|token|key|secret|pass(?!age)|session|signature|jwt|bearer")
+_CLASSIC = "url_list_file output_directory max_depth crawl_timeout target_url thread_count"
 ACTIONS = "logout log-out logoff signout sign-out delete remove destroy unsubscribe _wpnonce"
 
 
@@ -142,6 +144,7 @@ def _read_sections(
         for key, value in keys.items():
             with _blame(conf, f"[{title}] {key}"):
                 values[key] = fill(_as_text(value))
+                sure_of(title + key)
                 if kind in ("headers", "variant"):
                     if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", key, re.ASCII):
                         raise ValueError("not a header name")
@@ -188,10 +191,10 @@ def _check_together(config: Config) -> None:
 
 
 def starter_conf() -> str:
-    """A conf with the classic seven keys set, and the rest as comments."""
+    """A conf with the usual keys set. The rest are comments, so that a job's defaults hold."""
     text = "[spider]\n"
-    for number, (name, each) in enumerate(SETTINGS.items()):
+    for name, each in SETTINGS.items():
         text += f"\n; {each.help}\n"
-        fixed = number < 7 and not any(name in defaults for defaults in JOBS.values())
+        fixed = name in _CLASSIC.split()
         text += f"{'' if fixed else '; '}{name} = {each.default}".rstrip() + "\n"
     return text

@@ -187,10 +187,11 @@ class Worker:
             with self.client.send(page.request) as response:
                 page.receive(response)
                 if 200 <= page.status < 300:
-                    file = parse_robots(response.peek(MAX_ROBOTS_SIZE), url, self.config.user_agent)
+                    page.content = response.peek(MAX_ROBOTS_SIZE)
+                    file = parse_robots(page.content, url, self.config.user_agent)
                 else:
-                    error_body(response)
-                    page.failure = fault_of(page)
+                    page.content, page.failure = error_body(response), fault_of(page)
+            self.hooks.call("robots", url, page)
         except PageError as error:
             page.failure = error
         if file.delay >= 10 and self.config.obey_robots:

@@ -54,6 +54,7 @@ from spider_base.plugin import (
     Store,
     Summary,
 )
+from spider_base.validators import Validators
 from spider_base.values import Assignment, Progress
 from spider_plugins import pages
 from url_table import UrlTable
@@ -173,6 +174,7 @@ class Spider(Crawl):
         cleanup.callback(self._table.close)
         if "files" in config.stores:
             stores.files = FileStore(self.output, run_time if config.keep_history else None)
+            stores.validators = Validators(config, stores.kinds())
         if reason := self._runner.call("start", "start", self):
             raise CrawlError(reason)
 
@@ -255,6 +257,8 @@ class Spider(Crawl):
             self._runner.call_once(name, summary)
             if self._stopping:  # A plug-in may have left its work, which the next run takes up.
                 summary.ended_by = Ending.STOP
+        for name, other in self.output.diverted.items():
+            self.log.error("%s is open in another program, so the new one is %s", name, other)
         if not summary.ended_by:
             self._downloads.partials.clear()
             self._table.mark_finished()

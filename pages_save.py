@@ -22,6 +22,7 @@ from spider_base.page import Page
 from spider_base.plugin import Store
 from spider_base.text import describe
 from spider_base.urls import host_of, netloc_of, origin_of
+from spider_base.validators import Validators
 from spider_base.values import Result
 
 
@@ -30,6 +31,7 @@ class Stores:
 
     def __init__(self) -> None:
         self.files: FileStore | None = None
+        self.validators: Validators | None = None  # There are some if there are files.
         self._others: list[tuple[Store, threading.Lock | nullcontext[None]]] = []
 
     def __bool__(self) -> bool:
@@ -47,6 +49,8 @@ class Stores:
         return sorted(type(store).__name__ for store, _ in self._others)
 
     def save(self, page: Page) -> None:
+        if self.validators:
+            self.validators.note(page)
         if self.files:  # First, so that a page which a database refuses is still on disk.
             self.files.save(page)
         self.call("save", page)
@@ -54,11 +58,10 @@ class Stores:
     def make_conditional(self, page: Page, most: int) -> bytes | Path | None:
         """Ask for changes only if the saved body is there to stand in. Gives that body."""
         saved, request = page.previous, page.request
-        if not (
-            self.files and saved and (saved.etag or saved.modified) and request.method == "GET"
-        ):
+        if not (saved and (saved.etag or saved.modified) and request.method == "GET"):
             return None
-        body = self.files.load(saved, most)
+        fits = self.validators and self.validators.fits(page, saved)
+        body = self.files.load(saved, most) if self.files and fits else None
         if body is not None:
             validators = {"If-None-Match": saved.etag, "If-Modified-Since": saved.modified}
             request.headers.update({name: value for name, value in validators.items() if value})
@@ -95,20 +98,20 @@ class FileStore:
     def _save(self, page: Page) -> None:
         page.path = name = "pages/" + file_name(page.url, page.media_type)
         before = page.previous and page.previous.path
-        if before and before != name and (self._folder.path / before).exists():
+        if before and before != name and os.path.exists(self._folder.file(before)):
             self._retire(before)  # The media type changed, and the name with it.
-            (self._folder.path / before).unlink()
+            os.unlink(self._folder.file(before))
         if page.not_modified and before == name:
             return
-        if self._may_replace and os.access(f"{self._folder.path}/{name}", os.F_OK):
-            if _digest(self._folder.path / name) == page.sha256:
+        if self._may_replace and os.access(self._folder.file(name), os.F_OK):
+            if _digest(Path(self._folder.file(name))) == page.sha256:
                 return
             self._retire(name)
         self._folder.write(name, page.content)
 
     def load(self, saved: Result, most: int) -> bytes | Path | None:
         """The saved body, if it is there and as it was saved. Beyond `most` bytes, its path."""
-        path = self._folder.path / (saved.path or "")
+        path = Path(self._folder.file(saved.path or ""))
         try:
             if (saved.size or 0) > most:
                 return path if _digest(path) == saved.sha256 else None
@@ -121,14 +124,14 @@ class FileStore:
     def _retire(self, name: str) -> None:
         if self._history is None:
             return
-        old = self._folder.path / name
+        old = Path(self._folder.file(name))
         for number in itertools.count(1):  # Two runs can begin in one second.
             run = self._history if number == 1 else f"{self._history}-{number}"
             kept = f"history/{run}/{name.removeprefix('pages/')}"
-            if not (self._folder.path / kept).exists():
+            if not os.path.exists(self._folder.file(kept)):
                 self._folder.write(kept, old)
                 return
-            if _digest(self._folder.path / kept) == _digest(old):
+            if _digest(Path(self._folder.file(kept))) == _digest(old):
                 return
 
 

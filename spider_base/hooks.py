@@ -66,6 +66,10 @@ class Hooks:
         """For each answer, whatever its status."""
         return self._add("response", hook)
 
+    def on_robots(self, hook: _OnPage) -> _OnPage:
+        """For each answer to a request for robots.txt."""
+        return self._add("robots", hook)
+
     def on_page(self, hook: _OnPage) -> _OnPage:
         """For each page or asset that was downloaded whole, before it is saved."""
         return self._add("page", hook)

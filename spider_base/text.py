@@ -1,11 +1,11 @@
 """Text on its way in from people's files, and on its way out to terminals and spreadsheets."""
 
 import json
-import locale
 import re
 import sys
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import zip_longest
 from pathlib import Path
 
 from charset_normalizer import from_bytes
@@ -13,27 +13,41 @@ from charset_normalizer import from_bytes
 from spider_base.errors import ConfigError
 
 STANDARD_INPUT = Path("-")
-_UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-_LEGACY = ["gb18030", "cp1252", "big5", "cp932", "cp949", "cp1251"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "big5"]
+_ENCODINGS += ["cp1250", "cp1251", "cp1252", "cp932", "cp949"]
+_AS_LIKELY = 0.05  # By the library's measure of how odd a text looks.
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
 def read_lines(path: Path) -> list[str]:
-    """The lines of a file that a person saved, in whichever encoding."""
+    """The lines of a file that a person saved.
+
+    Where two encodings fit about as well and read a line differently, its letters are U+FFFD.
+    """
     try:
         data = sys.stdin.buffer.read() if path == STANDARD_INPUT else path.read_bytes()
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
-    # A word or two fits nearly any encoding, so those get this system's own, or the likeliest.
-    wordy, own = len(data.translate(None, bytes(range(128)))) > 40, locale.getencoding()
-    legacy = _LEGACY if wordy else [own] if own.startswith("cp") else _LEGACY[:2]
-    is_utf8 = b"\0" not in data and data.decode(errors="ignore").encode() == data
-    choices = ["utf_8"] if is_utf8 else _UNICODE + legacy  # An odd text is no less UTF-8.
-    match = from_bytes(data, cp_isolation=choices, threshold=100).best()
-    if match is None:
+    matches = list(from_bytes(data, cp_isolation=_ENCODINGS, threshold=100))
+    sure = [each for each in matches if "utf_8" in each.could_be_from_charset and b"\0" not in data]
+    likely = sure or [each for each in matches if each.chaos <= matches[0].chaos + _AS_LIKELY]
+    if not likely:
         raise ConfigError(f"{path} is in no encoding that can be told; save it as UTF-8")
-    return re.split("\r*\n|\r", str(match).replace("\ufeff", "").rstrip("\x1a"))
+    texts = (re.split("\r*\n|\r", str(m).replace("\ufeff", "").rstrip("\x1a")) for m in likely)
+    return [
+        line if set(others) <= {line} else re.sub("[^\0-\x7f]", "\ufffd", line)
+        for line, *others in zip_longest(*texts, fillvalue="")
+    ]
+
+
+def sure_of(text: str) -> str:
+    """A value from `read_lines`. Raises ValueError if it depends on a guess."""
+    if "\ufffd" in text:
+        raise ValueError(
+            "the file's encoding is in doubt, and this depends on it; save it as UTF-8"
+        )
+    return text
 
 
 def printable(text: str) -> str:

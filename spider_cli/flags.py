@@ -1,6 +1,7 @@
 """Flags -> Config. Every setting is a flag, made from its declaration."""
 
 import argparse
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +12,45 @@ from spider_base.config.settings import LISTS, SETTINGS, Config
 from spider_base.errors import ConfigError
 
 _SWITCHES = [name for name, setting in SETTINGS.items() if setting.read is readers.switch]
+GROUPS = {
+    "the job": "job url_list_file site_url fresh",
+    "what is crawled": """max_depth scope external ignore_urls follow_url drop_params skip_views
+        action_links obey_robots sitemaps strategy topic""",
+    "what is written": "output_directory target_url stores offline_copy keep_history format",
+    "pace and limits": """crawl_interval thread_count host_threads max_rate max_pages max_time
+        max_file_size url_table""",
+    "requests": "user_agent cookies_file insecure_hosts crawl_timeout retries max_wait",
+    "pages that need JavaScript": "render browser",
+    "check and warm": "baseline update_baseline verify_cache",
+}
+# wget's flags, and what does the same here. Nothing means that it is the default.
+WGET = {
+    "-r --recursive -m --mirror -p --page-requisites -k --convert-links": "",
+    "-E --adjust-extension -N --timestamping --continue": "",
+    "-l --level": "--max-depth N",
+    "-np --no-parent": "--scope prefix",
+    "-H --span-hosts": "--scope any",
+    "-D --domains": "--scope domain, or --scope any with --follow-url PATTERN",
+    "--accept-regex -I --include-directories": "--follow-url PATTERN",
+    "--reject-regex": "--ignore-urls re:PATTERN",
+    "-A --accept": "--target-url PATTERN",
+    "-R --reject -X --exclude-directories --exclude-domains": "--ignore-urls TEXT",
+    "-w --wait": "--crawl-interval SECONDS",
+    "-T --timeout": "--crawl-timeout SECONDS",
+    "-t --tries": "--retries N",
+    "-i --input-file": "--url-list-file FILE",
+    "-P --directory-prefix": "--output-directory FOLDER",
+    "--limit-rate": "--max-rate 500KB",
+    "--no-check-certificate": "--insecure-hosts HOST",
+    "-U": "--user-agent TEXT",
+    "--header": "a [headers] section in the conf",
+    "--user --password --http-user --http-password": "a seed like https://USER:PASSWORD@HOST/",
+    "--load-cookies": "--cookies-file FILE",
+    "-e --execute": "--obey-robots no, in place of robots=off",
+    "--spider": "--job check",
+    "--warc-file": "--stores warc",
+    "-nv --no-verbose": "--quiet",
+}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -18,6 +58,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="mini-spider",
         usage="%(prog)s [-c spider.conf] [URL or FOLDER ...] [--setting VALUE ...]",
         description="Save a site to disk, check its links, or warm its cache.",
+        epilog="Each setting is also a key of the conf, which a flag overrides.",
         allow_abbrev=False,
     )
     add = parser.add_argument
@@ -28,8 +69,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--init", action="store_true", help="write a commented spider.conf and urls.txt here")
     add("--serve", action="store_true", help="serve the output folder's snapshot on this machine")
     add("--port", type=int, metavar="N", help="the port for --serve (8000, or a free one)")
-    group = parser.add_argument_group("settings, which override the conf's")
+    groups = {title: parser.add_argument_group(title) for title in GROUPS}
     for name, setting in SETTINGS.items():
+        [group] = (groups[title] for title, names in GROUPS.items() if name in names.split())
         flag = "--" + name.replace("_", "-")
         text = f"{setting.help} ({setting.default or 'none'})".replace("%", "%%")
         if name in _SWITCHES:
@@ -47,8 +89,9 @@ def read(arguments: Sequence[str] | None) -> tuple[Config, argparse.Namespace]:
     options, unknown = parser.parse_known_intermixed_args(arguments)
     if unknown:
         flag = unknown[0].partition("=")[0]
-        flags = ["--" + name.replace("_", "-") for name in SETTINGS]
-        raise ConfigError(f"unknown flag {flag}{readers.suggestion(flag, flags)}")
+        raise ConfigError(f"unknown flag {flag}{_advice(flag)}")
+    if re.match("https?:", str(options.conf)):
+        raise ConfigError(f"-c names a conf, not a URL{_advice('--continue')}")
     if options.init:
         _write_starter(options.conf or Path("spider.conf"), options.seeds)
         parser.exit()
@@ -70,6 +113,14 @@ def read(arguments: Sequence[str] | None) -> tuple[Config, argparse.Namespace]:
         if not conf.exists():
             raise ConfigError("give a URL or -c spider.conf; --init writes a conf, and -h helps")
     return load_config(conf, options.seeds or None, given), options
+
+
+def _advice(flag: str) -> str:
+    for theirs, ours in WGET.items():
+        if flag in theirs.split():
+            return f"; for wget's {flag}, " + (f"use {ours}" if ours else "no flag is needed")
+    names = [name.replace("_", "-") for name in SETTINGS] + ["quiet", "conf", "serve", "init"]
+    return readers.suggestion(flag.lstrip("-").replace("_", "-"), names).replace("mean ", "mean --")
 
 
 def _write_starter(conf: Path, seeds: list[str]) -> None:

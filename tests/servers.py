@@ -15,13 +15,11 @@ from loopback import wait_for
 IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
 
 
-def program(name, required_in_ci=True):
+def program(name):
     folders = [os.environ["PATH"], "/usr/sbin", *glob.glob("/usr/lib/postgresql/*/bin")]
     path = shutil.which(name, path=os.pathsep.join(folders))
     if not path:
-        (pytest.fail if required_in_ci and os.environ.get("CI") else pytest.skip)(
-            f"{name} is not installed"
-        )
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
     return path
 
 
@@ -115,7 +113,7 @@ class Mongo(Server):
     def prepare(self):
         self.url = f"mongodb://127.0.0.1:{self.port}/spider"
         listen = ["--bind_ip", "127.0.0.1", "--port", self.port, "--nounixsocket"]
-        return [program("mongod", required_in_ci=False), "--dbpath", self.folder, *listen]
+        return [program("mongod"), "--dbpath", self.folder, *listen]
 
 
 class Cache(Server):

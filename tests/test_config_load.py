@@ -36,12 +36,39 @@ def test_a_classic_conf_reads_the_same_however_it_is_saved(encoding, newline):
     assert (config.max_depth, config.crawl_timeout, config.thread_count) == (1, 2, 3)
 
 
+@pytest.mark.parametrize(("word", "encoding"), [("新闻", "gbk"), ("año", "cp1252")])
+def test_an_encoding_in_doubt_counts_only_where_a_value_depends_on_it(word, encoding):
+    assert load(f"[spider]\nmax_depth = 2 ; {word}".encode(encoding)).max_depth == 2
+    assert load(seeds=f"a.test # {word}".encode(encoding)).seeds.urls
+    for conf, seeds in (
+        (f"[spider]\noutput_directory = {word}", "a.test"),
+        (f"[spider]\n[login]\nfield.p = {word}", "a.test"),
+        ("[spider]", f"https://a.test/{word}"),
+    ):
+        with pytest.raises(ConfigError, match="save it as UTF-8"):
+            load(conf.encode(encoding), seeds.encode(encoding))
+
+
 @pytest.mark.parametrize(
-    ("word", "encoding"), [("新闻", "gbk"), ("抓取结果", "gbk"), ("café", "cp1252")]
+    "text",
+    [
+        'sep=;\r\nPages, 1.5 of them\r\n\r\nTitle;Address\r\n"a; b";{}\r\n"c\r\nd";{}\r\n;\r\n',
+        "Our pages,,\n,,\nid,Image,URL\n1,http://b.test/i,{}\n2,,{}\nTotal,,",
+        "Home\t{}\nShop\t{}",
+        "Home, {}\nShop, {}",
+        'url,title\n"{}","a\nb"\n{},c',
+        "Pages to keep\nExported 2027-01-04\n\n{}\n{}",
+    ],
 )
-def test_a_single_word_in_a_legacy_encoding(word, encoding):
-    conf = f"[spider]\noutput_directory = {word}".encode(encoding)
-    assert load(conf).output_directory == Path(word)
+def test_seeds_from_a_spreadsheet(text):
+    urls = ["http://a.test/1", "http://a.test/2"]
+    assert list(load(seeds=text.format(*urls)).seeds.urls) == urls
+
+
+def test_a_column_of_bare_hosts_is_found_and_two_columns_are_in_doubt():
+    assert list(load(seeds="Name;Web\nA Ltd.;a.test").seeds.urls) == ["https://a.test/"]
+    with pytest.raises(ConfigError, match="several columns"):
+        load(seeds="id,old,new\n1,http://a.test/,http://b.test/")
 
 
 @pytest.mark.parametrize(

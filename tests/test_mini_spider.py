@@ -15,6 +15,7 @@ import pytest
 
 from loopback import answer, links, stall, tree, wait_for
 from mini_spider import ConfigError, CrawlError, Spider
+from spider_base.output.folder import long_path
 
 ROOT = Path(__file__).parent.parent
 
@@ -342,3 +343,75 @@ def test_the_command_collects_garbage_again_once_its_imports_are_done(site, comm
     status, printed = command(site({"/": "home"}).url, "-c", tmp_path / "probe.conf")
     assert status == 0
     assert "collecting: True" in printed
+
+
+@pytest.mark.parametrize(
+    ("flag", "ending"),
+    [
+        ("--limit-rate=20k", "use --max-rate 500KB"),
+        ("--no-check-certificate", "use --insecure-hosts HOST"),
+        ("--accept-regex", "use --follow-url PATTERN"),
+        ("-c", "no flag is needed"),
+        ("--max_detph", "did you mean --max-depth?"),
+        ("--random-wait", "unknown flag --random-wait"),
+    ],
+)
+def test_a_wrong_flag_gets_its_true_equivalent_or_none(command, flag, ending):
+    status, printed = command(flag, "https://a.test/")
+    assert (status, printed.rstrip()[-len(ending) :]) == (2, ending)
+
+
+def test_a_report_that_another_program_holds_is_written_beside_it(site, crawl, output, monkeypatch):
+    def replace(source, target, real=os.replace):
+        if target.endswith("broken_links.csv"):
+            raise PermissionError(13, "Access is denied")
+        real(source, target)
+
+    monkeypatch.setattr(os, "replace", replace)
+    assert crawl(site({"/": links("/dead")}).url).status == 0
+    assert "/dead" in output.lines("broken_links.new.csv")[1]
+    assert "open in another program" in output.lines("spider.log")[-1]
+
+
+def test_windows_gets_paths_of_any_length():
+    assert long_path(r"C:\out") == long_path(r"\\?\C:\out") == r"\\?\C:\out"
+    assert long_path(r"\\host\share\out") == r"\\?\UNC\host\share\out"
+
+
+@pytest.mark.parametrize(("name", "vary"), [("Accept-Language", None), ("X-Shop", "X-Shop")])
+def test_other_request_headers_get_their_own_answer(site, crawl, output, name, vary):
+    def page(visit):
+        if visit.headers["If-None-Match"]:
+            return answer(status=304)
+        return answer(f"in {visit.headers[name]}", ETag='"1"', Vary=vary)
+
+    s = site({"/": page})
+    for value in (None, "de", "de", None):
+        crawl(s.url, sections={"headers": {name: value} if value else {}})
+        assert output.bodies() == [f"in {value}".encode()]
+    assert [bool(v.headers["If-None-Match"]) for v in s.visits_to("/")] == [0, 0, 1, 0]
+
+
+def test_a_score_that_json_would_round_survives_a_resume(site, spider):
+    s = site(tree(30))
+    for limit in (3, None):
+        crawler = spider(s.url, max_pages=limit)
+        crawler.on_link(lambda link, page: link.replace(score=1 / 3))
+        summary = crawler.run()
+    assert (summary.saved, summary.ended_by) == (30, None)
+
+
+def test_an_sqlite_that_binds_few_values_will_do(site, crawl, monkeypatch):
+    def connect(*arguments, real=sqlite3.connect, **options):
+        database = real(*arguments, **options)
+        database.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999)
+        return database
+
+    monkeypatch.setattr(sqlite3, "connect", connect)
+    assert crawl(site({"/": links(*range(300)), "*": "x"}).url).saved == 301
+
+
+def test_a_seeds_password_that_the_server_echoes_is_not_stored(site, crawl, output):
+    s = site({"/": lambda visit: answer("x", X_Seen=visit.headers["Authorization"])})
+    crawl(s.url.replace("//", "//me:secret@"), stores=["files", f"sqlite:///{output.path}/p.db"])
+    assert not any(b"bWU6c2VjcmV0" in data for data in output.files("").values())

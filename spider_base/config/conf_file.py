@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from spider_base.errors import ConfigError
-from spider_base.text import read_lines
+from spider_base.text import read_lines, sure_of
 
 _QUOTED = re.compile(r"""(?:"(.*?)"|'(.*?)'|“(.*?)”)\s*(?:[;#；].*)?""")
 _COMMENT = re.compile(r"(?:^|\s)[;#].*|；.*|;$")
@@ -63,8 +63,8 @@ def has_variable(text: str) -> bool:
 
 
 def expand(text: str) -> str:
-    """Fill in each ${NAME} from the environment."""
+    """Fill in each ${NAME} from the environment. Raises ValueError."""
     try:
-        return _VARIABLE.sub(lambda match: os.environ[match[1]], text)
+        return _VARIABLE.sub(lambda match: os.environ[match[1]], sure_of(text))
     except KeyError as error:
         raise ValueError(f"the environment variable {error.args[0]} is not set") from None

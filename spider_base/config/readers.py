@@ -20,7 +20,7 @@ _BYTES = {"": 1, "b": 1} | {
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    nearest = difflib.get_close_matches(word, list(choices), 1)
+    nearest = difflib.get_close_matches(word, list(choices), 1, cutoff=0.75)
     return f"; did you mean {nearest[0]}?" if nearest else ""
 
 

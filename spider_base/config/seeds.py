@@ -1,7 +1,6 @@
 """Seeds as people type them: URLs with or without a scheme, and folders."""
 
 import base64
-import csv
 import os
 import re
 from collections.abc import Iterable
@@ -13,10 +12,10 @@ from urllib.parse import unquote
 from upa_url import URL
 
 from spider_base.errors import ConfigError
-from spider_base.text import counted, near, read_lines
+from spider_base.text import counted, near, sure_of
 from spider_base.urls import folder_of, host_of, netloc_of, origin_of, resolve, site_of, target_of
 
-_CLEAN = re.compile(r"https?://[^\s@,;\"']+")
+_CLEAN = re.compile(r"https?://[^\s@,;\"'\ufffd]+")
 _FOLDER = re.compile(r"\.\.?([/\\]|$)|/(?!/)|~/|[A-Za-z]:[/\\]|\\\\")
 _BARE_PATH = re.compile(r"[^./\\:]+([/\\]|$)")  # With a dot, its first part would be a host.
 _REMARK = re.compile(r"\t|\s[#;]")
@@ -103,9 +102,10 @@ class Seeds:
             raise ValueError("it holds more than one URL; give each a line of its own")
         text = _REMARK.split(text, 1)[0].strip().rstrip(",;").strip("\"'<>“”‘’").strip()
         if _FOLDER.match(text) or (_BARE_PATH.match(text) and os.path.isdir(base / text)):
-            self._add_folder(base / Path(text).expanduser())
+            self._add_folder(base / Path(sure_of(text)).expanduser())
             return
         text, *rest = text.split(maxsplit=1) or [""]
+        sure_of(text)
         if rest and not _COMPLETE.fullmatch(text):
             raise ValueError("a space in a URL is written %20, and a remark starts with ' #'")
         whole = text if "://" in text.partition("?")[0] else _with_scheme(text)
@@ -161,25 +161,4 @@ def seeds_from(texts: Iterable[str | Path]) -> Seeds:
             seeds.add(str(text.absolute()) if isinstance(text, Path) else text.strip(), Path())
         except ValueError as error:
             raise ConfigError(f"seed {number}: {error}") from None
-    return seeds
-
-
-def read_seeds(path: Path) -> Seeds:
-    """A seed list. Its first line may be a title, and folders are relative to the file."""
-    seeds, first, columns = Seeds(), True, None
-    for number, line in enumerate(read_lines(path), 1):
-        line = line.replace("\u200b", "").strip()
-        if not line.strip(',;"') or line.startswith(("#", ";")):
-            continue
-        try:
-            cell = next(csv.reader([line], delimiter=columns[0]))[0] if columns else line
-            seeds.add(cell, path.parent)
-        except (ValueError, csv.Error) as error:
-            title = first and not re.search(r"[/@]|\w[.:]\w", line)
-            if not title:
-                raise ConfigError(f"{path}, line {number}: {error}") from None
-            columns = re.search("[,;]", line)  # A spreadsheet's header; its first column counts.
-        first = False
-    if not seeds.urls:
-        raise ConfigError(f"{path} names no seed; write one URL on each line")
     return seeds

@@ -98,6 +98,7 @@ def _tls_context(*bundles: str) -> ssl.SSLContext:
     context = create_urllib3_context(cert_reqs=ssl.CERT_REQUIRED if bundles else ssl.CERT_NONE)
     # From Python 3.13 on this flag is set, and refuses authorities that browsers accept.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.options &= ~getattr(ssl, "OP_IGNORE_UNEXPECTED_EOF", 0)  # Some builds set it.
     for bundle in bundles:
         try:
             context.load_verify_locations(

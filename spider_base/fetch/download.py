@@ -172,7 +172,7 @@ class Downloads:
         page.forget()
         if isinstance(page.content, Path) and not page.not_modified:
             page.content.unlink(missing_ok=True)
-            page.content = self._folder.path / page.path if page.path else page.content
+            page.content = Path(self._folder.file(page.path)) if page.path else page.content
 
 
 def _drained(chunks: list[bytes]) -> Iterator[bytes]:

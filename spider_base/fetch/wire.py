@@ -8,6 +8,7 @@ forever on a drip. Their header handling is also half of a small request's CPU t
 import io
 import re
 import socket
+import ssl
 import struct
 import sys
 import time
@@ -91,6 +92,7 @@ class Answer:
         hang_up: Callable[[], None],
     ) -> None:
         self.sent, self._keep, self._hang_up = time.monotonic(), keep, hang_up
+        self._sock = sock
         self._file = io.BufferedReader(_Reader(sock, timeout), 64 * 1024)
         self._head_size, self.status = 0, 100
         while self.status < 200:
@@ -135,11 +137,25 @@ class Answer:
                 if self._file.readline(2).isspace():
                     self.length_remaining = 0
         elif self.length_remaining is None:
-            yield from iter(lambda: self._file.read1(size), b"")
+            yield from self._until_closed(size)
         else:
             for piece in self._exactly(self.length_remaining, size):
                 self.length_remaining -= len(piece)
                 yield piece
+
+    def _until_closed(self, size: int) -> Iterator[bytes]:
+        """In TLS, only close_notify shows that this was the end, unless the body shows it."""
+        if hasattr(self._sock, "suppress_ragged_eofs"):
+            self._sock.suppress_ragged_eofs = False
+        last = b""
+        try:
+            while piece := self._file.read1(size):
+                last = last[-100:] + piece[-100:]
+                yield piece
+        except ssl.SSLEOFError:
+            is_packed = self.headers.get("content-encoding") in ("gzip", "deflate", "br", "zstd")
+            if not (is_packed or last.rstrip().lower().endswith(b"</html>")):
+                raise
 
     def _chunk_size(self) -> int:
         if not (line := _CHUNK_SIZE.match(self._file.readline(_MAX_LINE))):

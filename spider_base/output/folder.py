@@ -13,6 +13,14 @@ from spider_base.errors import CrawlError
 
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
 _ABANDONED_AFTER = 24 * 3600
+_WINDOWS = os.name == "nt"
+
+
+def long_path(path: str) -> str:
+    """The form of an absolute path that Windows takes at any length."""
+    if path.startswith("\\\\?\\"):
+        return path
+    return "\\\\?\\" + (f"UNC{path[1:]}" if path.startswith("\\\\") else path)
 
 
 class Folder:
@@ -20,11 +28,18 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._root = os.path.join(path, "")
+        self._root = os.path.join(long_path(os.path.abspath(path)) if _WINDOWS else path, "")
+        self.diverted: dict[
+            str, str
+        ] = {}  # Reports that could not be replaced, and where they are.
         self._scratch = f"{self._root}.partial-{os.urandom(4).hex()}"
         self._numbers = itertools.count()
         with self.writing():
             path.mkdir(parents=True, exist_ok=True)
+
+    def file(self, name: str) -> str:
+        """Its whole path, which may be longer than the 260 characters that Windows allows."""
+        return self._root + (name.replace("/", "\\") if _WINDOWS else name)
 
     def open(self, *, shared: bool) -> None:
         """Clear what killed runs left. In a shared folder, others may still be using theirs."""
@@ -52,7 +67,7 @@ class Folder:
 
     def scratch(self) -> str:
         """A name for a file that is not ready yet."""
-        return f"{self._scratch}/{os.getpid()}-{next(self._numbers)}"
+        return f"{self._scratch}{os.sep}{os.getpid()}-{next(self._numbers)}"
 
     def write(self, name: str, content: bytes | Path) -> None:
         """Content in a file is linked, where the file system can, so it takes no more disk."""
@@ -84,10 +99,14 @@ class Folder:
         with self.writing():
             with open(scratch, "w", encoding=encoding, errors="replace", newline="") as file:
                 yield file
-            self._place(scratch, name)
+            try:
+                self._place(scratch, name)
+            except PermissionError:  # On Windows, a spreadsheet holds the file that it shows.
+                self.diverted[name] = "{}.new{}".format(*os.path.splitext(name))
+                self._place(scratch, self.diverted[name])
 
     def _place(self, scratch: str, name: str) -> None:
-        target = self._root + name
+        target = self.file(name)
         try:
             os.replace(scratch, target)
         except FileNotFoundError:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from pathlib import Path
 
 from spider_base.markup.scan import scan
 from spider_base.plugin import (
@@ -105,7 +106,7 @@ def _compare_digests(page: Page) -> None:
 
 
 def _compare_texts(spider: Crawl, page: Page) -> None:
-    if not (old := edition_of(spider.output.path, page.previous)):
+    if not (old := edition_of(Path(spider.output.file("")), page.previous)):
         return
     if scan(old.body, old.content_type).text == page.scan().text:  # Ten times as quick as a tree.
         page.reads_the_same = True

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import urlencode
 
+from frostwork import resolve_label
 from urllib3 import encode_multipart_formdata
 
-from spider_base.markup.tree import Element, text_of
+from spider_base.markup.formats import encoding_of
+from spider_base.markup.tree import Element, parse_html, text_of
 from spider_base.plugin import (
     CrawlError,
     Page,
@@ -16,6 +18,7 @@ from spider_base.plugin import (
 from spider_base.urls import resolve
 
 _CONTROLS = "input", "select", "textarea", "button"
+_END = "mini-spider-form-end"
 
 
 class Submission(NamedTuple):
@@ -46,19 +49,24 @@ def fields_of(section: Mapping[str, str]) -> tuple[str, dict[str, str]]:
 
 
 def _controls_by_form(page: Page) -> dict[Element, list[Element]]:
-    forms = list(page.tree.iter("form"))
-    controls: dict[Element, list[Element]] = {form: [] for form in forms}
-    by_id, last = {form.get("id"): form for form in forms if form.get("id")}, None
-    for element in page.tree.iter("form", *_CONTROLS) if forms else ():
-        if element.tag == "form":
-            last = element
+    """Browsers give a form all controls up to its end tag, also where it is not their ancestor."""
+    if not re.search("(?i)<form", page.text if page.is_html else ""):
+        return {}
+    tree = parse_html(re.sub(r"(?i)</form(?=[\s>])", f"<{_END}></{_END}></form", page.text))
+    by_id = {form.get("id"): form for form in tree.iter("form") if form.get("id")}
+    controls: dict[Element, list[Element]] = {}
+    opened = None
+    for element in tree.iter("form", _END, *_CONTROLS):
+        if next(element.iterancestors("template", "datalist"), None) is not None:
             continue
-        owner = by_id.get(element.get("form"), next(element.iterancestors("form"), None))
-        # A form that a table closed early is empty in the tree, but browsers give it what follows.
-        if owner is None and last is not None and not len(last):
-            owner = last
-        if owner is not None:
-            controls[owner].append(element)
+        if element.tag == _END:
+            opened = None
+        elif element.tag == "form":
+            opened = element if opened is None else opened  # One inside another does not count.
+        else:
+            owner = by_id.get(element.get("form", "")) if "form" in element.attrib else opened
+            if owner is not None:
+                controls.setdefault(owner, []).append(element)
     return controls
 
 
@@ -74,16 +82,24 @@ def fill_in(page: Page, values: Mapping[str, str]) -> Submission:
         known = ", ".join(dict.fromkeys(page.select("form [name]::attr(name)"))) or "none"
         raise CrawlError(f"no form at {page.url} has {', '.join(values)}; its fields are: {known}")
     form, controls = found
-    buttons = [control for control in controls if _kind(control) == "submit"]
+    buttons = [control for control in controls if _kind(control) in ("submit", "image")]
     named = [each for each in buttons if values.get(each.get("name", "")) == each.get("value", "")]
     named = named or [each for each in buttons if each.get("name") in values]
     button = (named or buttons or [form])[0]
 
+    labels = map(resolve_label, re.split(r"[\s,]+", form.get("accept-charset", "")))
+    label = next(filter(None, labels), None)
+    encoding = encoding_of(b"", f"text/html; charset={label}") if label else page.encoding
+    encoding = "utf-8" if encoding.startswith(("utf", "replacement")) else encoding
     pairs, unplaced = [], dict(values)
     for control in controls:
-        name = control.get("name")
-        if name in values:
+        name = control.get("name", "")
+        if control is button and _kind(control) == "image":
+            pairs += [(f"{name}.{axis}".lstrip("."), "0") for axis in "xy"]
+        elif name in values:
             pairs += [(name, unplaced.pop(name))] if name in unplaced else []
+        elif name == "_charset_" and _kind(control) == "hidden":
+            pairs.append((name, resolve_label(encoding) or encoding))
         elif name and not _is_disabled(control) and (control is button or control not in buttons):
             pairs += [(name, value) for value in _own_values(control)]
 
@@ -91,12 +107,12 @@ def fill_in(page: Page, values: Mapping[str, str]) -> Submission:
     action = resolve(target, page.base) if target else page.url
     if action is None:
         raise CrawlError(f"the form at {page.url} is sent by a script; use cookies_file")
-    encoding = "utf-8" if page.encoding.startswith("utf") else page.encoding
-    encoded = [(name, value.encode(encoding, "xmlcharrefreplace")) for name, value in pairs]
-    query = urlencode(encoded, encoding=encoding)
+    lines = ((name, re.sub("\r\n?|\n", "\r\n", value)) for name, value in pairs)
+    encoded = [(name, value.encode(encoding, "xmlcharrefreplace")) for name, value in lines]
+    query = urlencode(encoded, encoding=encoding, errors="xmlcharrefreplace")
     if button.get("formmethod", form.get("method", "")).lower() != "post":
         return Submission(f"{action.partition('?')[0]}?{query}")
-    if "multipart" in form.get("enctype", "").lower():
+    if "multipart" in button.get("formenctype", form.get("enctype", "")).lower():
         return Submission(action, *encode_multipart_formdata(encoded))
     return Submission(action, query.encode(), "application/x-www-form-urlencoded")
 
@@ -118,7 +134,7 @@ def _own_values(control: Element) -> list[str]:
             chosen = [option for option in options if not _is_disabled(option)][:1]
         return [each.get("value", text_of(each)) for each in chosen if not _is_disabled(each)]
     if control.tag == "textarea":
-        return [re.sub("\r?\n", "\r\n", (control.text or "").removeprefix("\n"))]
+        return [(control.text or "").removeprefix("\n")]
     if (kind := _kind(control)) in ("checkbox", "radio"):
         return [] if control.get("checked") is None else [control.get("value", "on")]
-    return [] if kind in ("button", "reset", "file", "image") else [control.get("value", "")]
+    return [] if kind in ("button", "reset") else [control.get("value", "")]

@@ -62,7 +62,7 @@ class _Copy:
         from spider_base.markup.rewrite import rewrite  # Slow to import, so not at the start.
 
         self._spider, self._results, self._rewrite = spider, spider.results, rewrite
-        self._root = spider.output.path
+        self._file, self._root = spider.output.file, Path(spider.output.file(""))
         self._is_first = not (self._root / "offline").exists()
         self._name_of = lru_cache(maxsize=2 * _MOST_IN_MEMORY)(self._find_name)
         self._seeds = list(islice(spider.config.seeds.urls, _MOST_SEEDS))
@@ -109,7 +109,7 @@ class _Copy:
         earlier = (each for each in self._results.only_earlier() if not self._has_left(each))
         for saved in chain(self._results.where(saved=True), earlier):
             # The user may have deleted its file, or another worker may have it.
-            if saved.path and os.access(f"{self._root}/{saved.path}", os.F_OK):
+            if saved.path and os.access(self._file(saved.path), os.F_OK):
                 yield saved
 
     def _has_left(self, earlier: Result) -> bool:
@@ -146,7 +146,7 @@ class _Copy:
     def _stamp(self, job: _Job) -> str:
         """It changes with the inputs, and if the file is touched or gone."""
         try:
-            facts = os.stat(f"{self._root}/offline/{job.name}")
+            facts = os.stat(self._file(f"offline/{job.name}"))
         except OSError:
             return ""
         return f"{job.signature} {facts.st_size} {facts.st_mtime_ns}"
@@ -154,7 +154,7 @@ class _Copy:
     def _write(self, job: _Job) -> None:
         result, folder = job.result, posixpath.dirname(job.name)
         drawn = result.notes.get("drawn")
-        content: bytes | Path = Path(f"{self._root}/{drawn or result.path}")
+        content: bytes | Path = Path(self._file(drawn or result.path or ""))
         content_type = UTF_8 if drawn else result.content_type
 
         def local(url: str) -> str | None:

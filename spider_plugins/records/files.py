@@ -11,7 +11,7 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import IO, Any
 
 from spider_base.plugin import RECORDS, Crawl, Mode, Options, Outcome, Result, Summary
@@ -60,7 +60,8 @@ class _Files:
                 if not spider.config.output_directory:
                     self._refuse()
                 elif name not in self._columns or not self._is_refresh:
-                    self._append(name, lines)
+                    with suppress(PermissionError):  # It is open in a spreadsheet. See `finish`.
+                        self._append(name, lines)
 
     def _refuse(self) -> None:
         if not self._has_told:
@@ -119,9 +120,10 @@ class _Files:
                     keys = (key for line in lines for key in json.loads(line))
                     columns.setdefault(name, {}).update(dict.fromkeys(keys))
         for name, keys_of_all in columns.items():
+            source = f"items/{name}.jsonl"
             with (
                 output.text_file(f"items/{name}.csv", "utf-8-sig") as sheet,
-                open(output.path / f"items/{name}.jsonl", "rb") as file,
+                open(output.file(output.diverted.get(source, source)), "rb") as file,
             ):
                 _write_rows(sheet, keys_of_all, map(json.loads, file), has_header=bool(keys_of_all))
         self._columns = {name: keys for name, keys in columns.items() if keys}

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from pathlib import Path
 
 from spider_base.markup.markdown import check_selector
 from spider_base.plugin import (
@@ -64,7 +65,7 @@ class MarkdownStore:
         head = f"---\nurl: {json_line(page.url)}title: {json_line(page.scan().title)}---\n\n"
         content = head.encode(errors="replace") + self._converters.convert(page)
         with suppress(OSError):
-            if (output.path / name).read_bytes() == content:
+            if Path(output.file(name)).read_bytes() == content:
                 return
         output.write(name, content)
 
@@ -72,7 +73,7 @@ class MarkdownStore:
         spider = self._spider
         with spider.output.writing():
             for result in spider.results.where(change=[Change.GONE, Change.MOVED]):
-                (spider.output.path / self._name(result.url)).unlink(missing_ok=True)
+                Path(spider.output.file(self._name(result.url))).unlink(missing_ok=True)
         if spider.config.stores == ("markdown",):  # Nothing else was kept.
             summary.figures.pop("saved", None)
             summary.figures.pop("unchanged", None)

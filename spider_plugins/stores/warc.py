@@ -27,6 +27,8 @@ from spider_base.plugin import (
 )
 from spider_base.urls import target_of
 
+_RECORD = "_warc"  # A note: the digest and date of the record that has the body.
+_NOT_MODIFIED = "http://netpreserve.org/warc/1.1/revisit/server-not-modified"
 _PUBLIC = {"host", "user-agent", "accept", "accept-encoding", "accept-language", "referer"}
 
 
@@ -34,11 +36,22 @@ def setup(spider: Crawl, options: Options) -> None:
     store = WarcStore(spider)
     spider.add_store(store)
 
+    @spider.on_robots
+    def keep(page: Page) -> None:
+        with spider.output.writing():
+            store.save(page)
+
     @spider.on_response
-    def keep_redirect(page: Page) -> None:  # A replay needs them to get from link to page.
-        if page.location and not page.failure and spider.config.saves(page.location):
-            with spider.output.writing():
-                store.save(page)
+    def keep_redirect_or_error(page: Page) -> None:  # A replay needs them to act as the site did.
+        is_redirect = page.location and not page.failure
+        if (is_redirect or page.status >= 400) and spider.config.saves(page.location or page.url):
+            keep(page)
+
+
+class _Head(StatusAndHeaders):  # type: ignore[misc]
+    def to_ascii_bytes(self, filter_func: Any = None) -> bytes:
+        """Our headers hold the wire's bytes as Latin-1, which warcio would take for text."""
+        return str(self.to_str(filter_func)).encode("latin-1", "replace") + b"\r\n"
 
 
 class WarcStore:
@@ -82,16 +95,30 @@ class WarcStore:
         request, url = page.request, page.url.partition("#")[0]
         public = _PUBLIC - self._spider.config.secret_headers
         sent = [(name, value) for name, value in request.headers.items() if name.lower() in public]
+        asking = _Head(f"{request.method} {target_of(url)} HTTP/1.1", sent, is_http_request=True)
+        first = writer.create_warc_record(url, "request", io.BytesIO(), 0, http_headers=asking)
         size = page.size if page.size is not None else len(page.body)
         received = [*page.stored_headers(self._secrets), ("Content-Length", str(size))]
-        asking = StatusAndHeaders(
-            f"{request.method} {target_of(url)} HTTP/1.1", sent, is_http_request=True
-        )
-        answer = StatusAndHeaders(status_text(page.status), received, "HTTP/1.1")
-        return (
-            writer.create_warc_record(url, "request", io.BytesIO(), 0, http_headers=asking),
-            writer.create_warc_record(url, "response", body, size, http_headers=answer),
-        )
+        answer = _Head(status_text(page.status), received, "HTTP/1.1")
+        previous = page.previous if page.size is not None else None
+        earlier = previous and previous.sha256 == page.sha256 and previous.notes.get(_RECORD)
+        if earlier:
+            digest, date = page.notes[_RECORD] = earlier
+            record = writer.create_revisit_record(
+                url, digest, url, date, None if page.not_modified else answer
+            )
+            if page.not_modified:
+                record.rec_headers.replace_header("WARC-Profile", _NOT_MODIFIED)
+            return first, record
+        record = writer.create_warc_record(url, "response", body, size, http_headers=answer)
+        names = record.rec_headers
+        if page.size is not None:
+            page.notes[_RECORD] = names["WARC-Payload-Digest"], names["WARC-Date"]
+        elif page.headers.get("content-length", str(size)) != str(size) and (
+            "content-encoding" not in page.headers or not size
+        ):
+            names.add_header("WARC-Truncated", "length")  # Only so much of an error is read.
+        return first, record
 
     def close(self) -> None:
         with self._lock:

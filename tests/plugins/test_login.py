@@ -138,3 +138,42 @@ def test_results_that_wait_in_the_session_are_all_collected(site, crawl, output)
     crawl(s.url, sections={"form:shop": {"url": s.url} | fields})
     assert {f"/r/q={q}&&go=1" for q in "abc"} < set(s.asked)
     assert not any(b"s3cret" in name.encode() + data for name, data in output.files("").items())
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "<table><tr><td><form method=post><input name=q><tr><td><input name=t></form></table>",
+        "<div><form method=post><input name=t value=1></div><input name=q></form><input name=no>",
+        "<form method=post><input name=q><input type=image name=go><input type=image name=no>",
+        "<form method=post accept-charset='x gbk'><input name=q><input type=hidden name=_charset_>",
+        "<form method=post accept-charset=iso-8859-1><input name=q><input name=名>",
+        "<form method=post><input name=q><form action=/no><input name=t></form><input name=no>",
+        "<input name=t form=f><form method=post id=f><input name=q><input name=no form=g></form>",
+        "<form method=post><input name=q><textarea name=t>\na\nb</textarea><input type=file name=f>"
+        "<select name=s><option disabled>1<option> a  b </select><input type=radio name=r checked>"
+        "<template><input name=no></template><button name=b>Go</button>",
+    ],
+    ids=range(8),
+)
+def test_a_form_is_sent_as_chromium_sends_it(site, crawl, browser, form):
+    s = site({"/": lambda visit: form if visit.method == "GET" else "result"})
+    crawl(s.url, sections={"form:search": {"url": s.url, "field.q": "茶"}})
+    page = browser.new_page()
+    page.goto(s.url)
+    page.fill("[name=q]", "茶")
+    with page.expect_navigation():
+        page.evaluate("""() => {
+            const button = document.querySelector("button, [type=image]")
+            document.forms[0].requestSubmit(button)
+        }""")
+    page.close()
+    ours, chromiums = (visit.data for visit in s.visits if visit.method == "POST")
+    assert ours == chromiums
+
+
+@pytest.mark.parametrize("attributes", ["Domain=", "Domain=localhost", "Secure", "Max-Age=3600.0"])
+def test_cookies_that_browsers_take_on_localhost(site, crawl, output, attributes):
+    s = site({"/": answer(links("/a"), Set_Cookie=f"sid=1; {attributes}"), "/a": "a"})
+    crawl(f"http://localhost:{s.port}/")
+    assert s.visits_to("/a")[0].headers["Cookie"] == "sid=1"

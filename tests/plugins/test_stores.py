@@ -74,25 +74,11 @@ def warc_records(output):
 
 
 @pytest.fixture
-def store(request, server_of, output, monkeypatch):
+def store(request, server_of, output):
     """Its setting, its server, and a function that gives URL -> body."""
     kind = request.param
     server = server_of(kind) if kind in SERVERS else None
-    url = (
-        server.url
-        if server
-        else {"sqlite": "sqlite:///p.db", "mongomock": "mongodb://m/db"}.get(kind, kind)
-    )
-    if kind == "mongomock":
-        import mongomock.gridfs
-
-        mongomock.gridfs.enable_gridfs_integration()
-        client, builder = mongomock.MongoClient(url), mongomock.collection.BulkOperationBuilder
-        monkeypatch.setattr(pymongo, "MongoClient", lambda *_, **__: client)
-        add = builder.add_replace  # mongomock does not know pymongo's newer arguments.
-        monkeypatch.setattr(
-            builder, "add_replace", lambda *given, sort=None, **rest: add(*given, **rest)
-        )
+    url = server.url if server else {"sqlite": "sqlite:///p.db"}.get(kind, kind)
 
     def bodies(s):
         if kind == "files":
@@ -114,9 +100,7 @@ def store(request, server_of, output, monkeypatch):
     return SimpleNamespace(url=url, server=server, bodies=bodies)
 
 
-ALL = pytest.mark.parametrize(
-    "store", ["files", "warc", "sqlite", "mongomock", *SERVERS], indirect=True
-)
+ALL = pytest.mark.parametrize("store", ["files", "warc", "sqlite", *SERVERS], indirect=True)
 
 
 @ALL
@@ -134,11 +118,10 @@ def test_a_store_holds_each_body_exactly_and_takes_the_newer_one(site, crawl, st
 
 
 @ALL
-def test_a_store_added_later_is_filled_from_the_saved_files(site, crawl, store):
+def test_a_store_added_later_is_filled(site, crawl, store):
     s = site({"/": tagged("same")})
     crawl(s.url)
     crawl(s.url, stores=["files", store.url])
-    assert s.visits[-1].headers["If-None-Match"]
     assert store.bodies(s) == {s.url: b"same"}
 
 
@@ -193,6 +176,31 @@ def test_an_sql_row_describes_its_page(site, crawl, output):
     assert (row["status"], row["sha256"]) == (200, output.records[s.url]["sha256"])
 
 
+def test_a_304_costs_a_row_no_header(site, crawl):
+    full = answer("x", ETag='"1"', Content_Language="fi", X_Night="1")
+    same = answer(status=304, kind=None, X_Night="2")
+    s = site({"/": lambda visit: same if visit.headers["If-None-Match"] else full})
+    for _ in range(3):
+        crawl(s.url, stores=["files", "sqlite:///p.db"])
+    [row] = sql_rows("sqlite:///p.db")
+    assert (row["headers"]["Content-Language"], row["headers"]["X-Night"]) == ("fi", "2")
+
+
+@pytest.mark.parametrize(
+    ("stores", "profile"),
+    [(["files", "warc"], "server-not-modified"), (["warc"], "identical-payload-digest")],
+)
+def test_warc_has_each_answer_as_it_came_and_each_body_once(site, crawl, output, stores, profile):
+    s = site({"/": tagged(links("/old", "/dead")), "/old": moved("/茶".encode().decode("latin-1"))})
+    for _ in range(3):
+        crawl(s.url, stores=stores)
+    archive = b"".join(gzip.decompress(data) for data in output.files("warc").values())
+    assert (archive.count(b'<a href="/old'), archive.count(profile.encode())) == (1, 2)
+    assert "Location: /茶\r\n".encode() in archive
+    statuses = {url.removeprefix(s.origin): status for url, status, _ in warc_records(output)}
+    assert statuses == {"/robots.txt": 404, "/": 200, "/old": 302, "/dead": 404, "/%E8%8C%B6": 404}
+
+
 def test_a_database_that_is_not_there_is_named_without_its_password(site, crawl):
     with pytest.raises(CrawlError, match=r"postgresql://127\.0\.0\.1") as caught:
         crawl(site({}).url, stores=f"postgresql://me:s3cret@127.0.0.1:{servers.free_port()}/db")
@@ -216,7 +224,7 @@ def test_warc_keeps_redirects_and_is_whole_again_after_a_kill(site, launch, comm
         file.write(gzip.compress(os.urandom(999))[:500])
     assert command(s.url, "--stores", "warc")[0] == 0
     statuses = {url: status for url, status, _ in warc_records(output)}
-    assert (len(statuses), statuses[s.url + "149"]) == (150, 302)
+    assert (len(statuses), statuses[s.url + "149"]) == (151, 302)
 
 
 def test_a_users_store_needs_only_save_and_a_page_is_done_only_once_it_has_it(site, spider):

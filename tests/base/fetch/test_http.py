@@ -180,6 +180,26 @@ def test_certificates_and_their_names_are_verified(site, tls, monkeypatch):
         get(right.url)
 
 
+@pytest.mark.parametrize(
+    ("body", "notifies", "is_whole"), [(b"half", 0, 0), (b"all", 1, 1), (b"</HTML>\n", 0, 1)]
+)
+def test_a_body_that_ends_with_its_tls_connection_must_show_its_end(
+    site, tls, body, notifies, is_whole
+):
+    def route(visit):
+        visit.send(OK + b"\r\n" + body)
+        visit.hang_up()
+        if notifies:
+            visit.socket.unwrap()
+
+    url = site({"/": route}, tls).url
+    if is_whole:
+        assert get(url) == body
+    else:
+        with pytest.raises(PageError, match="cut off"):
+            get(url)
+
+
 def test_only_a_named_host_may_have_a_bad_certificate(site, tls, crawl, output, monkeypatch):
     monkeypatch.delenv("REQUESTS_CA_BUNDLE")
     named, other = site({"/": "named"}, tls), site({"/": "other"}, tls)
