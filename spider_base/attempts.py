@@ -73,7 +73,7 @@ def _sign_of(result: Result, wait: float, page: Page) -> Sign:
 
 
 def _was_there(page: Page) -> bool:
-    return bool(page.previous and page.previous.change != Change.GONE)
+    return bool(page.previous and page.previous.change not in (None, Change.GONE))
 
 
 def _change_of(page: Page) -> Change:

@@ -16,7 +16,7 @@ from spider_base.markup.scan import UTF_8, Scan, scan
 from spider_base.messages import Request, Response
 from spider_base.payload import Payload
 from spider_base.text import json_line
-from spider_base.urls import resolve
+from spider_base.urls import resolve, resolve_all
 from spider_base.values import Kind, Link, Outcome, Result, Role, Task, Tier
 
 if TYPE_CHECKING:
@@ -196,11 +196,18 @@ class Page:
             if not _NOT_STORED.search(name) and not any(secret in value for secret in secrets)
         ]
 
+    def absolute(self, href: str) -> str:
+        """The URL that a browser would make of a link on this page."""
+        address, mark, fragment = href.strip().partition("#")
+        encoding = "utf-8" if address.isascii() or not self.is_html else self.encoding
+        [url] = resolve_all([address], self.base, encoding)
+        return url + mark + fragment if url else href
+
     def whole(self) -> "Part":
         """The page as one part."""
         from spider_base.markup.select import Part
 
-        return Part(self.tree, lambda: self.base, is_xml=self.is_xml, is_whole=True)
+        return Part(self.tree, self.absolute, is_xml=self.is_xml, is_whole=True)
 
     def select(self, css_or_xpath: str) -> list[str]:
         """The text of each match."""
@@ -247,7 +254,7 @@ class Page:
         """Add a link, which may be relative. It passes `on_link` and the scope like any other."""
         is_plain = method is json is data is meta is None
         payload = None if is_plain else Payload.of(method, json, data, meta, retry).pack()
-        if url is not None and (whole := resolve(url, self.base)):
+        if url is not None and (whole := resolve(self.absolute(url))):
             self.followed.append(Link(whole, text, Kind.EMBED if asset else Kind.PAGE, 0, payload))
 
     def emit(self, record: Mapping[str, Any], name: str = "records") -> None:

@@ -1,8 +1,12 @@
 """sitemaps = yes: tells of each sitemap that was named, but has led to no page."""
 
+import re
+from collections.abc import Iterator
+
 from spider_base.markup.formats import Format, identify
 from spider_base.plugin import Crawl, Kind, Options, Outcome, Page, Reason, Result, Role, Summary
 
+_NAME = re.compile(r"(?i)sitemap[^/]*\.xml(\.gz)?$")
 _IS_SITEMAP = "_is_sitemap"  # A note.
 
 
@@ -20,8 +24,9 @@ def setup(spider: Crawl, options: Options) -> None:
         table = summary.table("Sitemaps that gave nothing", "URL", "Reason", "Source", problem=True)
         for result in spider.results.where(role=Role.SITEMAP | Role.SEED):
             is_named = result.task.role & (Role.SITEMAP | Role.GUESS) == Role.SITEMAP
-            is_wanted = (is_named and not result.task.trail) or _IS_SITEMAP in result.notes
-            if is_wanted and not summary.ended_by and (reason := _lack(spider, result)):
+            is_a_seed = result.is_seed and (_IS_SITEMAP in result.notes or _NAME.search(result.url))
+            is_wanted = (is_named or is_a_seed) and not result.task.trail and not summary.ended_by
+            if is_wanted and (reason := _lack(spider, result)):
                 table.add(result.url, reason, result.referrer)
         if table.total and spider.config.job == "warm":
             summary.status = summary.status or 1
@@ -33,12 +38,20 @@ def _lack(spider: Crawl, result: Result) -> str | None:
         return None if end.cause is Reason.IGNORED else end.reason
     if _IS_SITEMAP not in end.notes:
         return f"it is no sitemap, but {end.content_type}"
-    found = end.links.found
-    is_a_part = result.referrer and not result.referrer.endswith("/robots.txt")
-    if is_a_part or result.is_guess or Kind.SITEMAP in found:
-        return None  # An index often lists empty parts.
-    if not (listed := found.get(Kind.LISTED)):
-        return "it lists no page"
-    if not any(map(spider.in_scope, listed)):
-        return f"it lists only pages out of scope, such as {next(iter(listed))}"
-    return None
+    if result.referrer and not result.referrer.endswith("/robots.txt"):
+        return None  # An index often has empty parts, so they are judged together.
+    first = None
+    for url in _listed(spider, end, {end.url}):
+        if spider.in_scope(url):
+            return None
+        first = first or url
+    return f"it lists only pages out of scope, such as {first}" if first else "it lists no page"
+
+
+def _listed(spider: Crawl, sitemap: Result, seen: set[str]) -> Iterator[str]:
+    found = sitemap.links.found
+    yield from found.get(Kind.LISTED, ())
+    for url in found.get(Kind.SITEMAP, ()):
+        if url not in seen and (part := spider.results.get(url)):
+            seen.add(url)
+            yield from _listed(spider, spider.results.end_of(part), seen)

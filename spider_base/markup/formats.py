@@ -64,9 +64,11 @@ def identify(task: Task, content_type: str, start: bytes) -> tuple[str, Format]:
     if named or media_type.endswith(("/xml", "gzip")):
         head = as_utf_8(inflate(start, SNIFFED) if start[:2] == GZIP else start[:SNIFFED])
         root = _XML_ROOT.match(head)
-        is_feed = task.role & Role.SITEMAP and root and root[1] in (b"rss", b"feed", b"RDF")
+        is_feed = root and root[1] in (b"rss", b"feed", b"RDF")
+        is_hidden = not root and head.count(b"<!--") > head.count(b"-->")  # By a long comment.
         is_list = named and "html" not in media_type and URL_LIST.match(head)
-        if is_feed or is_list or (root and root[1] in (b"urlset", b"sitemapindex")):
+        is_named = task.role & Role.SITEMAP and (is_feed or is_hidden)
+        if is_named or is_list or (root and root[1] in (b"urlset", b"sitemapindex")):
             return media_type, Format.SITEMAP
         if media_type.endswith("/xml") and _XHTML_ROOT.search(head[:1024]):
             return media_type, Format.HTML

@@ -5,32 +5,35 @@ density of text would lose lists of links, and the short sections of a manual.
 """
 
 import re
+from collections.abc import Iterator
 from functools import cache
 
-from turbohtml import Element, Markdown, parse
+from turbohtml import Element, Markdown, Text, parse
 
 from spider_base.urls import resolve
 
-_OPTIONS = Markdown(tables=Markdown.Tables(cell_blocks="text"))
+_OPTIONS = Markdown(tables=Markdown.Tables(cell_blocks="text"), inline=Markdown.Inline(sup="^"))
 # The first of these that a page has exactly once holds its content.
 _MAIN = (
     "#mw-content-text, .mw-body",
     "[role=main]",
     "main",
-    "#main-content, #maincontent, .main-content",
-    "#content, #main",
 )
+# These may hold only a part of it, so they count if they have most of the text that is no menu.
+_PERHAPS = "#main-content, #maincontent, .main-content", "#content, #main", "article"
 # Each class costs time on every element that it is tried on, so most are tried on few.
 _NEVER = """script, style, noscript, svg, select, textarea, dialog, iframe, template,
-    x-template:not([shadowrootmode]), button:not([aria-expanded], :is(h2, h3, h4, h5, dt) *),
+    x-template:not([shadowrootmode]), button:not([aria-expanded], :is(h2, h3, h4, h5, dt, p) *),
     img[src^="data:"]:not([data-src]), span[class*=edit].mw-editsection,
     a:is(.headerlink, .hash-link, .id_link, .mw-jump-link, .comment-reply-link, .skip-link),
     a[class*=anchor]:is(.header-anchor, .anchorjs-link, .anchor-link, .sl-anchor-link),
     [class*="-"]:is(.screen-reader-text, .sr-only, .visually-hidden), [class^=l]:is(.lnt, .linenos,
     .lineno, .line-numbers-wrapper, [class*=language-] > .lang),
-    [hidden]:not([hidden=until-found], [role=tabpanel]), div:is(#siteSub, .magnify)"""
+    [hidden]:not([hidden=until-found], [role=tabpanel], [id^="S:"]), td.gutter,
+    div:is(#siteSub, .magnify), [aria-hidden=true].katex-html"""
 _FOR_LAYOUT = "table:not(:has(th)):has(pre, ul, ol, table, h1, h2, h3, p + p)"
-_MENUS = """nav:not(.contents), footer:not(blockquote *, figure *), aside:has(nav),
+_MENUS = """nav:not(.contents), aside:has(nav),
+    footer:not(blockquote *, figure *, [class*=footnote]),
     :is(div, ul, ol, form, header):is([role=navigation], [role=banner], [role=contentinfo],
     [role=search], [role=dialog], .navheader, .navfooter, .breadcrumb, .breadcrumbs, .pagination,
     .pager, .md-sidebar, .printfooter, .catlinks, .comment-respond, .sharedaddy, #toc)"""
@@ -69,19 +72,35 @@ def _outermost(found: list[Element]) -> list[Element]:
 
 
 def _main_of(body: Element) -> Element:
-    declared = (found[0] for rule in _MAIN if len(found := _outermost(body.select(rule))) == 1)
-    main = next((each for each in declared if _has_text(each)), None)
-    if main is None and len(found := _outermost(body.select("article"))) == 1:
-        main = found[0] if 3 * len(found[0].text) > len(body.text) else None
-    clutter = (body if main is None else main).select(_MENUS)
-    if main is None:
-        main, half = body, len(body.text) / 2
-        named = (e for e in body.select(":is(div, ul, td):is([class], [id])") if _is_named(e))
-        # A wrapper may be named after what it makes room for, as in "with-sidebar".
-        clutter += (each for each in (*body.select(_AROUND), *named) if len(each.text) < half)
-    for each in clutter:
+    main = next(filter(_has_text, _the_only(body, _MAIN)), None)
+    if main is not None and body.select_one('div[hidden][id^="S:"]'):
+        main = None  # React sends the content after its placeholder.
+    for each in (body if main is None else main).select(_MENUS):
         each.extract()
-    return main
+    if main is not None:
+        return main
+    named = filter(_is_named, body.select(":is(div, ul, td):is([class], [id])"))
+    size, heading = len(body.text), body.select("h1")[-1:]
+    for each in (*body.select(_AROUND), *named):
+        # A wrapper may be named after what it makes room for, as in "with-sidebar".
+        if len(each.text) < size / 2 and _is_clutter(each, heading):
+            each.extract()
+    size = len(body.text)
+    likely = (each for each in _the_only(body, _PERHAPS) if len(each.text) > 0.7 * size)
+    return next((each for each in likely if each.select_one("h1") or not body.select("h1")), body)
+
+
+def _the_only(body: Element, rules: tuple[str, ...]) -> Iterator[Element]:
+    return (found[0] for rule in rules if len(found := _outermost(body.select(rule))) == 1)
+
+
+def _is_clutter(element: Element, heading: list[Element]) -> bool:
+    """A block with the page's heading is not, nor is a note or a restaurant's menu."""
+    if any(element in each.ancestors and not each.select_one("a") for each in heading):
+        return False
+    names = f"{element.tag} {element.attr('id') or ''} {element.attr('class') or ''}"
+    in_links = sum(len(link.text) for link in element.select("a"))
+    return not re.search("(?i)^aside|menu", names) or 3 * in_links > len(element.text.strip())
 
 
 def _has_text(element: Element) -> bool:
@@ -108,6 +127,9 @@ def _written(element: Element, base: str) -> str:
         for row in table.select(":scope > *, :scope > * > tr"):
             row.unwrap()
         table.unwrap()
+    for formula in element.select("math"):
+        if source := formula.select_one("annotation[encoding*=tex]"):
+            formula.replace_with(Text(f"${source.text}$"))
     for image in element.select("img[data-src]"):
         image.attrs["src"] = image.attr("data-src") or ""
     for link in element.select("a[title]"):
@@ -135,8 +157,6 @@ def _name_language(block: Element) -> None:
             named = _LANGUAGE.search(each.attr("class") or "")
             language = named[1] if named else each.attr("data-language") or each.attr("data-lang")
             if language and language not in _NO_LANGUAGE and re.fullmatch(r"[\w+#.-]+", language):
-                inner = Element("code", {"class": f"language-{language}"})
-                inner.set_text(block.to_text() if block.select_one("br, div") else block.text)
-                block.clear()
-                block.append(inner)
+                code = code or block.wrap_children(Element("code"))
+                code.attrs["class"] = f"language-{language}"
                 return

@@ -144,6 +144,14 @@ class Scan:
         rows = self._first.value("meta")
         return [((r["property"] or r["name"] or "").lower(), r["content"] or "") for r in rows]
 
+    @property
+    def sends_on(self) -> bool:
+        """Whether a <meta> tag sends the browser to another URL."""
+        rows = (
+            r for r in self._first.value("meta") if (r["http-equiv"] or "").lower() == "refresh"
+        )
+        return any(any(syntaxes.refresh(row["content"] or "")) for row in rows)
+
     def base_for(self, url: str) -> str:
         """What the page's relative links start from, if it came from `url`."""
         href = self._second.get("base") if self._second else None

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from lxml import etree
-from upa_url import URL
 
 from spider_base.markup.tree import Element, shown_text
 
@@ -35,7 +34,9 @@ def selector(text: str, *, is_xml: bool = False, is_whole: bool = True) -> etree
         path = text
         if css := split_css(text):
             translate = (GenericTranslator if is_xml else HTMLTranslator)().css_to_xpath
-            path = f"({translate(css[0])})" if css[0].strip() or not css[1] else "."
+            is_own_too = is_whole or "attr" in css[1]  # each = a, and link = a::attr(href)
+            axis = "descendant-or-self::" if is_own_too else "descendant::"
+            path = f"({translate(css[0], axis)})" if css[0].strip() or not css[1] else "."
             if ending := _ENDING.search(text):
                 path += "/text()" if ending[1] else f"/@{ending[2]}"
         elif not is_whole:
@@ -64,7 +65,7 @@ class Part:
     """An element of a page."""
 
     element: Element
-    base: Callable[[], str]
+    absolute: Callable[[str], str]
     is_xml: bool = False
     is_whole: bool = False
 
@@ -78,7 +79,9 @@ class Part:
 
     def each(self, css_or_xpath: str) -> "list[Part]":
         found = self._matches(css_or_xpath)
-        return [Part(each, self.base, self.is_xml) for each in found if isinstance(each, Element)]
+        return [
+            Part(each, self.absolute, self.is_xml) for each in found if isinstance(each, Element)
+        ]
 
     def select(self, css_or_xpath: str) -> list[str]:
         return list(map(_as_text, self._matches(css_or_xpath)))
@@ -89,9 +92,7 @@ class Part:
         if css_or_xpath.rstrip().endswith(("::text", "text()")):
             found = [each for each in found if str(each).strip()]
         texts = list(map(_as_text, found[:most]))
-        if not _IS_ADDRESS.search(css_or_xpath):
-            return texts
-        return [url.href if (url := URL.parse(each, self.base())) else each for each in texts]
+        return list(map(self.absolute, texts)) if _IS_ADDRESS.search(css_or_xpath) else texts
 
     def first(self, css_or_xpath: str) -> str | None:
         return next(iter(self.values(css_or_xpath, 1)), None)

@@ -104,16 +104,16 @@ class Results:
                     yield url, source, text
 
     def totals(self) -> Iterator[tuple[Result, int]]:
-        """One result for all that are alike, with their sizes added up, and their number."""
+        """One result for all that are alike, and their number."""
         columns = f"{_OUTCOME}, CASE WHEN {_ANSWERED} THEN reason ELSE refusal END, change"
         guess = f"role & {Role.GUESS | Role.PAGE | Role.ASSET} = {Role.GUESS}"
-        sql = f"SELECT {columns}, {guess}, sum(size), count(*) FROM {JOINED} "
+        sql = f"SELECT {columns}, {guess}, count(*) FROM {JOINED} "
         sql += f"WHERE NOT {guess} OR {_OUTCOME} = 'ok' OR change NOT NULL "
         sql += "GROUP BY 1, 2, 3, 4 ORDER BY min(url)"
-        for outcome, reason, change, is_guess, size, number in self._state.all(sql):
+        for outcome, reason, change, is_guess, number in self._state.all(sql):
             reason = reason or (self._not_reached() if outcome == Outcome.SKIPPED else None)
             task = Task("", role=Role.GUESS if is_guess else Role.PAGE)
-            yield Result(task, Outcome(outcome), reason, size=size, change=change), number
+            yield Result(task, Outcome(outcome), reason, change=change), number
 
     def hosts_out_of_scope(self) -> list[str]:
         """Those with the most skipped URLs first."""

@@ -72,7 +72,6 @@ class Summary:
     reasons: Counter[tuple[Outcome, str]] = field(default_factory=Counter)
     changes: Counter[str] = field(default_factory=Counter)
     saved: int = 0
-    saved_bytes: int = 0
     broken_links: Table = field(default_factory=_broken_links)  # A row for each source.
     errors: list[str] = field(default_factory=list)  # The first exceptions, in hooks or our code.
     figures: dict[str, str] = field(default_factory=dict)  # Headline numbers, by label.

@@ -80,7 +80,6 @@ def count(results: Results, summary: Summary) -> None:
             summary.changes[result.change] += number
             if result.change not in DEPARTURES:
                 summary.saved += number
-                summary.saved_bytes += result.size or 0
     if summary.reasons[Outcome.SKIPPED, Reason.OUT_OF_SCOPE]:
         summary.outside_hosts = results.hosts_out_of_scope()
     for link in results.broken_links():

@@ -113,5 +113,5 @@ def _cut_out(page: Page, rule: str, most: int | None) -> list[Part] | None:
         element = next(parse_html(piece).iter(tag[1].lower()), None) if tag else None
         if element is None:
             return None
-        parts.append(Part(element, lambda: page.base))
+        parts.append(Part(element, page.absolute))
     return parts

@@ -13,7 +13,7 @@ def noted(spider: Crawl, summary: Summary, note: str) -> Iterator[tuple[str, Any
     results = spider.results
     for result in results.where(Outcome.OK, Outcome.BROKEN, Outcome.UNVERIFIED):
         value = result.notes.get(note)
-        if value is None and result.reason and result.change != Change.GONE:
+        if value is None and result.reason and result.status not in (404, 410):
             earlier = results.earlier(result.url)
             is_there = earlier and earlier.change != Change.GONE
             value = earlier.notes.get(note) if earlier and is_there else None

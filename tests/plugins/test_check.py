@@ -299,3 +299,19 @@ def test_the_owners_robots_rules_are_told_once(site, command):
     s = site({"/robots.txt": text("User-agent: *\nDisallow: /no"), "/": links("/no")})
     first, second = (command(s.url, "--job", "check", "--quiet")[1] for _ in range(2))
     assert ("disallowed" in first, second) == (True, "")
+
+
+def test_pages_that_are_no_seeds_and_pages_that_send_on(public, check):
+    folder = public({
+        "index.html": links(".well-known/p.html", "old.html#there"),
+        ".well-known/p.html": "<style>/* dead */\np { background: url(dead) }</style>",
+        "old.html": "<meta http-equiv=refresh content='0; url=/'>",
+    })  # fmt: skip
+    assert places(check(folder)) == {"dead": "public/.well-known/p.html:2"}
+
+
+def test_any_fault_can_be_made_known(public, check):
+    folder = public({"index.html": links("#Step #2", "#q&quot;", "http://a b/ ", "#50%")})
+    check(folder, baseline="known.txt", update_baseline=True)
+    summary = check(folder, baseline="known.txt")
+    assert (summary.status, summary.figures["known"]) == (0, "4")

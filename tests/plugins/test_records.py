@@ -94,13 +94,22 @@ def test_records_are_written_as_found_and_once_through_a_kill(site, launch, comm
         assert count in (None, len(titles))
 
 
-def test_a_refresh_keeps_a_failed_pages_records_and_drops_a_gone_ones(site, crawl, output):
-    s = site(tree(4))
-    crawl(s.url, sections=TITLES)
+@pytest.mark.parametrize("stores", ["files", "none"])
+def test_a_refresh_keeps_a_failed_pages_records_and_drops_a_gone_ones(site, crawl, output, stores):
+    s = site(tree(5))
+    crawl(s.url, sections=TITLES, stores=stores)
     s.routes |= {"/2": answer(status=500), "/3": answer(status=404)}
-    for _ in range(2):
-        crawl(s.url, sections=TITLES, retries=0)
-        assert [record["title"] for record in records(output)] == ["page 1", "page 2"]
+    for limit in (None, None, 1):
+        crawl(s.url, sections=TITLES, retries=0, stores=stores, max_pages=limit)
+        assert sorted(record["title"][-1] for record in records(output)) == ["1", "2", "4"]
+
+
+def test_a_field_is_inside_its_part_and_its_address_is_as_a_browser_sends_it(site, crawl, output):
+    page = "<div class=card id=c>out<div>in</div><a href='?q=中#x'></a></div>".encode("gbk")
+    s = site({"/": answer(page, kind="text/html; charset=gbk")})
+    keys = {"each": ".card", "inner": "div", "link": "a::attr(href)", "id": "div::attr(id)"}
+    crawl(s.url, sections={"extract:titles": keys})
+    assert list(records(output)[0].values())[1:] == ["in", s.url + "?q=%D6%D0#x", "c"]
 
 
 def test_workers_of_a_shared_crawl_write_each_record_once(site, launch, output, redis_server):

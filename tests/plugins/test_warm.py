@@ -101,6 +101,7 @@ def test_sitemaps_in_all_their_forms(site, crawl):
         (answer(status=404), "404"),
         ("<html>home", "no sitemap"),
         (text("<urlset/>"), "lists no page"),
+        (text("<sitemapindex><sitemap><loc>/map</loc></sitemap></sitemapindex>"), "lists no page"),
         (text("https://old.test/"), "out of scope"),
     ],
 )

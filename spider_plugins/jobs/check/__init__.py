@@ -22,7 +22,7 @@ from spider_base.plugin import (
     status_text,
 )
 from spider_base.text import counted, near
-from spider_base.urls import resolve, target_of
+from spider_base.urls import folder_of, resolve, target_of
 from spider_plugins.forms.walls import leads_to_login
 from spider_plugins.jobs import soft_404
 from spider_plugins.jobs.accept import ask_as_browser
@@ -156,8 +156,11 @@ def _located(spider: Crawl, sources: Sources, baseline: Baseline | None) -> Iter
     for url, group in groupby(results.take_broken_links(), lambda link: link.source):
         links = [link for link in group if link.reason == NO_BASE or not is_excused(link.url)]
         source, file = results.get(url), url and spider.file_for(url)
-        if file and file.suffix.startswith(".htm") and url not in seeds.urls and "#" not in url:
-            continue  # Each file is a seed, and this is another of its URLs.
+        path = url.partition("?")[0]
+        if file and url not in seeds.urls and "#" not in url:
+            own = (each for each in (path, path + ".html", folder_of(path)) if each in seeds.urls)
+            if any(spider.file_for(each) == file for each in own):
+                continue  # The file is a seed under another URL, which has the same faults.
         lines = sources.lines(source, {link.url for link in links}) if source and links else {}
         name = near(file).as_posix() if file else None
         for link in links:

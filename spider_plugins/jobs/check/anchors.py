@@ -19,7 +19,9 @@ _SANITIZED = "user-content-"  # GitHub's prefix for ids, which a script on the p
 
 def note_anchors(page: Page) -> None:
     """Lists are kept as lines of one string, which JSON writes and reads many times as fast."""
-    page.notes["_anchors"] = "\n".join(page.scan(anchors=True).anchors)
+    scan = page.scan(anchors=True)
+    if not scan.sends_on:  # Such a page often hands the fragment on.
+        page.notes["_anchors"] = "\n".join(scan.anchors)
 
 
 def note_links(page: Page) -> None:

@@ -3,13 +3,18 @@
 import re
 from collections.abc import Collection
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from spider_base.plugin import ConfigError, Crawl, CrawlError, Outcome, Summary
 from spider_base.text import counted, printable, read_lines
 from spider_base.urls import resolve
 
 _HEADING = "# Broken links that are known. mini-spider --update-baseline writes this file."
+
+
+def _written(url: str) -> str:
+    """Without what would end an entry."""
+    return re.sub(r'[\s"]', lambda mark: quote(mark[0]), printable(url))
 
 
 class Baseline:
@@ -27,7 +32,9 @@ class Baseline:
     def _key(self, entry: str) -> tuple[str, str]:
         """The same for each way to write a URL."""
         address, _, fragment = entry.partition("#")
-        return resolve(address, self._first_seed) or address, unquote(fragment).strip()
+        return resolve(address, self._first_seed) or unquote(address).strip(), unquote(
+            fragment
+        ).strip()
 
     def _key_of_line(self, line: str) -> tuple[str, str] | None:
         entry = re.split(r"\t|\s#", line.strip(), maxsplit=1)[0].strip('" ')
@@ -50,7 +57,7 @@ class Baseline:
         for line in mended:
             table.add(line.strip(), "mended")
         if is_update:
-            new = [printable(url) for key, url in now.items() if key not in self._known]
+            new = [_written(url) for key, url in now.items() if key not in self._known]
             gone = set(mended)
             kept = "\n".join(line for line in self._lines if line not in gone).rstrip()
             self._write("\n".join([kept, *new]).lstrip() + "\n")

@@ -25,6 +25,7 @@ from spider_base.urls import resolve, resolve_all, target_of
 if TYPE_CHECKING:
     from turbohtml import Token
 
+_IN_CSS = re.compile(r"""(?is)/\*.{0,5000}?\*/|url\(\s*+["']?([^"')]++)""")
 _PIECE, _MOST_BEFORE_BODY = 8192, 5000  # Bytes, and tags.
 _KEPT, _DRAWN = "_kept", "_kept_drawn"  # Notes: the file, and the page's start and length in it.
 
@@ -88,7 +89,9 @@ class Sources:
             if len(found) == len(urls):
                 return found
         text = decode(body, encoding)
-        return found | {url: n for url in urls - found.keys() if (n := _mention(text, url))}
+        return found | {
+            url: n for url in urls - found.keys() if (n := _mention(text, source.url, url))
+        }
 
     def body_ids(self, result: Result) -> Iterator[str]:
         """The scan misses that of a <body> which comes after content. Browsers do not."""
@@ -131,9 +134,12 @@ def _hrefs(tag: str, *pairs: tuple[str, str | None]) -> list[str]:
     return [span.href for span in chain(*spans)]
 
 
-def _mention(text: str, url: str) -> int | None:
+def _mention(text: str, base: str, url: str) -> int | None:
     """For stylesheets, scripts and sitemaps: where the longest end of the URL's path stands."""
     parts = target_of(url).partition("?")[0].split("/") if resolve(url) == url else [url]
+    for match in _IN_CSS.finditer(text):
+        if match[1] and resolve(match[1], base) == url:
+            return text.count("\n", 0, match.start(1)) + 1
     for start in range(len(parts)):
         end = "/".join(parts[start:])
         for spelling in dict.fromkeys([end, unquote(end)] if end.strip("/") else ()):

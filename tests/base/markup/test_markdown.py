@@ -14,7 +14,7 @@ MENU = "<nav><a href=/>Menu</a></nav>"
     [
         (f"{MENU}<main><h1>A<a href=#a>¶</a></h1><footer>Edit</footer></main>Rest", "# A"),
         ("<div class=navheader>Up</div><p>Some text<div id=site-footer>End</div>", "Some text"),
-        ("<div class=with-sidebar>Long text</div><aside>Ad</aside>", "Long text"),
+        ("<div class=with-sidebar>Long text</div><aside><a href=/>Ad</a></aside>", "Long text"),
         ("<ul><li><a href=../b title=t>B</a><a href=c></a></ul>", "- [B](http://a.test/b)"),
         (MENU, "[Menu](http://a.test/)"),
         ("<div class=highlight-c><div><pre>a<b>*</b>\n b</pre>", "```c\na*\n b\n```"),
@@ -23,9 +23,17 @@ MENU = "<nav><a href=/>Menu</a></nav>"
         ("<h2><button>Why?</button></h2><button>Copy</button>", "## Why?"),
         ("<x-a><template shadowrootmode=open>In</template></x-a><template>No</template>", "In"),
         ("<a href=javascript:x()>&lt;script&gt;</a>", "\\<script>"),
+        ("<pre class=language-py><code>a<br>b</code></pre>", "```py\na\nb\n```"),
+        ("<pre data-language=py><code><div>a</div><div>b</div></code></pre>", "```py\na\nb\n```"),
+        ("<header><h1>Title</h1></header><p>A longer text", "# Title\n\nA longer text"),
+        ("<p>The post<article>A reply</article>", "The post\n\nA reply"),
+        ("<div id=content>Skip</div><p>The whole post", "Skip\n\nThe whole post"),
+        ("<p>Our dishes today<div id=menu>Soup</div>", "Our dishes today\n\nSoup"),
+        ('<main>Loading</main><div hidden id="S:0">Text</div>', "Loading\n\nText"),
+        ("<p>10<sup>3</sup>, then <button>Save</button>", "10^3^, then Save"),
         ("<div>" * 50_000 + "deep", "deep"),
     ],
-    ids=range(12),
+    ids=range(20),
 )
 def test_the_main_content(markup, expected):
     assert markdown_of(markup, "http://a.test/d/e") == expected + "\n"
