@@ -14,11 +14,12 @@ def metadata_of(scan: Scan) -> dict[str, Any]:
         with suppress(ValueError, RecursionError):
             value = json.loads(code, strict=False, parse_constant=str)
             json_ld += value if isinstance(value, list) else [value]
-    named = dict(reversed(scan.meta_tags))  # Of two, the first counts.
+    tags = scan.meta_tags
+    named = dict(reversed(tags))  # Of two, the first counts.
     return {
         "title": scan.title or None,
         "description": named.get("description"),
         "language": next(iter(languages), None),
         "json_ld": json_ld,
-        "open_graph": {name[3:]: named[name] for name, _ in scan.meta_tags if name[:3] == "og:"},
+        "open_graph": {name[3:]: named[name] for name, _ in tags if name[:3] == "og:"},
     }

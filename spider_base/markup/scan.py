@@ -37,7 +37,11 @@ _GROUPS = {
     "input": (),
     "param": (),
 }
-
+# Pages have many <meta> tags, and few hold a link or a rule for robots.
+_ONLY = {
+    "meta": """meta:is([http-equiv*="refresh" i], [property*=":image" i], [name*=":image" i],
+        [content*="no" i])"""
+}
 
 # Most pages have their links in these places only. Any other place costs a second pass.
 _USUAL_GROUPS = "link", "meta", "img", "source", "iframe"
@@ -62,7 +66,7 @@ class _Pass:
             self.schema.field_all(selector, selector)
         for tag in self._groups:
             names = *ELEMENTS[tag], *_GROUPS[tag], *ONLY_IF.get(tag, ())[:1]
-            self.schema.many(tag, tag, {name: f"::attr({name})" for name in names})
+            self.schema.many(tag, _ONLY.get(tag, tag), {name: f"::attr({name})" for name in names})
 
     def add_links(self, item: frostwork.Item, hrefs: Hrefs) -> None:
         for tag in self._groups:
@@ -103,6 +107,8 @@ _FIRST, _FIRST_WITH_ANCHORS = _first_pass(), _first_pass()
 _FIRST_WITH_ANCHORS.schema.field_all("anchors", "[id]::attr(id), a::attr(name)")
 _FIRST_WITH_ANCHORS.schema.field_all("own", 'a[href^="#"]::attr(href)')
 _HYPERLINKS = _with_anchor_texts(_Pass(("img", "area"), {}).schema, "a[href]")
+_META = frostwork.Page()
+_META.many("meta", "meta", {name: f"::attr({name})" for name in ("name", "property", "content")})
 _SECOND = _Pass(_GROUPS.keys() - set(_USUAL_GROUPS), _other_columns())
 _SECOND.schema.field("base", "base::attr(href)")
 _SECOND.schema.field("inert", f"{_INERT} *::attr(href), {_INERT} *::attr(src)")
@@ -140,8 +146,8 @@ class Scan:
 
     @property
     def meta_tags(self) -> list[tuple[str, str]]:
-        """The name or property, and the content."""
-        rows = self._first.value("meta")
+        """The name or property, and the content. It is a pass."""
+        rows = _META.extract(self._body, self._encoding).value("meta")
         return [((r["property"] or r["name"] or "").lower(), r["content"] or "") for r in rows]
 
     @property

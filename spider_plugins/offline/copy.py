@@ -20,7 +20,7 @@ from spider_base.markup.formats import Format, identify
 from spider_base.markup.scan import UTF_8
 from spider_base.plugin import MAX_HOPS, Change, Crawl, Options, Outcome, Result, Summary
 from spider_base.urls import site_of
-from spider_plugins.offline import forks
+from spider_plugins.offline import forks, plain
 from spider_plugins.offline.names import Names, digest_of, rank
 
 _MOST_IN_MEMORY = 50_000
@@ -31,6 +31,8 @@ _HEAD = '<!doctype html><meta charset="utf-8"><title>Offline copy</title>\n'
 
 
 def setup(spider: Crawl, options: Options) -> None:
+    spider.on_response(plain.note)
+
     @spider.on_finish
     def build(summary: Summary) -> None:
         if not summary.error:
@@ -63,6 +65,9 @@ class _Copy:
 
         self._spider, self._results, self._rewrite = spider, spider.results, rewrite
         self._file, self._root = spider.output.file, Path(spider.output.file(""))
+        self._has_redirects = any(
+            self._results.where(Outcome.REDIRECT, Outcome.UNVERIFIED, guesses=True)
+        )
         self._is_first = not (self._root / "offline").exists()
         self._name_of = lru_cache(maxsize=2 * _MOST_IN_MEMORY)(self._find_name)
         self._seeds = list(islice(spider.config.seeds.urls, _MOST_SEEDS))
@@ -126,7 +131,7 @@ class _Copy:
         for _ in range(MAX_HOPS + 1):
             if name := self._names.of(url):
                 return name
-            if not ((result := self._results.get(url)) and result.location):
+            if not (self._has_redirects and (result := self._results.get(url)) and result.location):
                 break
             url = result.location
         return None
@@ -165,8 +170,9 @@ class _Copy:
         if form in (Format.HTML, Format.SVG, Format.CSS):
             with self._spider.output.writing(), open(content, "rb", buffering=0) as file:
                 body = file.read()
-            copy = self._rewrite(body, content_type, form, result.url, local)
-            content = content if copy == body else copy
+            if not plain.is_fine(result, job.name, job.targets, body):
+                copy = self._rewrite(body, content_type, form, result.url, local)
+                content = content if copy == body else copy
         self._spider.output.write(f"offline/{job.name}", content)
 
     def _pointers(self) -> Iterator[tuple[str, str]]:

@@ -166,3 +166,14 @@ def test_a_refresh_removes_what_is_gone_and_keeps_the_users_files(site, crawl, o
         crawl(s.url)
         assert names(output) == ["CNAME", "c.html", "index.html"]
     assert not (output.path / "offline/a").exists()
+
+
+def test_a_page_with_plain_links_to_saved_files_is_not_written_again(site, crawl, output):
+    plain = "<A HREF=b.html>\r\n<a href='http://B.test'>"
+    s = site(
+        {"/a.html": plain, "/b.html": "<A HREF=c.html><A HREF=d.html>", "/d.html": "<a href=/>"}
+    )
+    crawl(s.url + "a.html")
+    files = output.files("offline")
+    assert files["offline/a.html"] == plain.encode()
+    assert all(s.url.encode() in files[f"offline/{name}.html"] for name in "bd")
