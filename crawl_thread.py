@@ -19,13 +19,13 @@ from spider_base.fetch import open_files
 from spider_base.fetch.client import Client
 from spider_base.fetch.download import Downloads, error_body
 from spider_base.fetch.walls import is_challenge
-from spider_base.frontier.load import CORES
 from spider_base.frontier.robots import MAX_ROBOTS_SIZE, RobotsTxt, parse_robots
 from spider_base.hooks import HookRunner
 from spider_base.markup.formats import identify
 from spider_base.messages import Request
 from spider_base.output.results import Results
 from spider_base.page import Page
+from spider_base.processes import CORES
 from spider_base.reasons import Reason
 from spider_base.values import NO_LINKS, Assignment, Attempt, Kind, Links, Outcome, Task, Tier
 from url_table import UrlTable

@@ -89,7 +89,7 @@ class UrlTable:
         parts = self._frontier, self._offers, self._robots, self._hosts, results
         self._settler = Settler(config, policy, *parts)
         self.notices = Notices()
-        self._load = Load(min(config.thread_count, open_files.most_threads()))
+        self._load = Load(min(config.thread_count, open_files.most_threads()), policy.busy_threads)
         self._running: dict[int, Assignment] = {}  # By id.
         self._due: list[Assignment] = []  # Not started yet.
         self._moves_reviewed = 0

@@ -173,6 +173,10 @@ class Page:
             self._scan = scan(body, content_type, anchors=anchors)
         return self._scan
 
+    def use_scan(self, found: Scan) -> None:
+        """Take a scan of this body that was made elsewhere."""
+        self._scan = found
+
     @property
     def tree(self) -> "Element":
         """The lxml tree. It is empty if the body is neither HTML nor XML."""

@@ -5,17 +5,18 @@ costs a fifth of the time. This holds up no thread: the table just starts fewer 
 """
 
 import math
-import os
 import time
+
+from spider_base.processes import CORES
 
 TICK = 0.02
 _QUICK = 0.003  # A response this quick needs no other request to hide its latency.
 _BUSY = 0.9  # Of one core.
-CORES = min(os.cpu_count() or 1, 4)  # The GIL lets no more be used.
 
 
 class Load:
-    def __init__(self, thread_count: int) -> None:
+    def __init__(self, thread_count: int, when_busy: int | None = None) -> None:
+        self._when_busy = min(thread_count, when_busy or CORES + 1)
         self.limit = self.most = thread_count
         self._wall, self._cpu, self._quickest = time.monotonic(), time.process_time(), math.inf
 
@@ -25,5 +26,5 @@ class Load:
         if (now := time.monotonic()) >= self._wall + TICK:
             cpu = time.process_time()
             is_bound = self._quickest < _QUICK and cpu - self._cpu > _BUSY * (now - self._wall)
-            self.limit = min(self.most, CORES + 1) if is_bound else self.most
+            self.limit = self._when_busy if is_bound else self.most
             self._wall, self._cpu, self._quickest = now, cpu, math.inf

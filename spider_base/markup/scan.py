@@ -118,68 +118,55 @@ _SECOND.schema.field("inert", f"{_INERT} *::attr(href), {_INERT} *::attr(src)")
 class Scan:
     hrefs: Hrefs
     has_anchors: bool
-    _first: frostwork.Item
-    _second: frostwork.Item | None
-    _body: bytes
+    anchors: list[str]  # What a #fragment can name.
+    raw_hrefs: list[str]  # With `anchors`, each href of an <a> or <area>, with its fragment.
+    inline_scripts: list[str]
+    _links: list[dict[str, str | None]]
+    _metas: list[dict[str, str | None]]
+    _base: str | None
     _encoding: str | None
-
-    @property
-    def anchors(self) -> list[str]:
-        """What a #fragment can name."""
-        return self._first.get_all("anchors") if self.has_anchors else []
-
-    @property
-    def inline_scripts(self) -> list[str]:
-        return self._first.get_all("code")
+    body: bytes  # For the further passes.
 
     @property
     def canonical(self) -> str | None:
         """As the page writes it."""
-        rows = self._first.value("link")
-        return next((r["href"] for r in rows if "canonical" in (r["rel"] or "").lower()), None)
+        return next(
+            (r["href"] for r in self._links if "canonical" in (r["rel"] or "").lower()), None
+        )
 
     @property
     def robots(self) -> list[str]:
         """The <meta> tags that may be for robots, in the form of X-Robots-Tag headers."""
-        tags = ((row["name"], (row["content"] or "").lower()) for row in self._first.value("meta"))
+        tags = ((row["name"], (row["content"] or "").lower()) for row in self._metas)
         return [f"{name}: {content}" for name, content in tags if name and "no" in content]
 
     @property
     def meta_tags(self) -> list[tuple[str, str]]:
         """The name or property, and the content. It is a pass."""
-        rows = _META.extract(self._body, self._encoding).value("meta")
+        rows = _META.extract(self.body, self._encoding).value("meta")
         return [((r["property"] or r["name"] or "").lower(), r["content"] or "") for r in rows]
 
     @property
     def sends_on(self) -> bool:
         """Whether a <meta> tag sends the browser to another URL."""
-        rows = (
-            r for r in self._first.value("meta") if (r["http-equiv"] or "").lower() == "refresh"
-        )
+        rows = (r for r in self._metas if (r["http-equiv"] or "").lower() == "refresh")
         return any(any(syntaxes.refresh(row["content"] or "")) for row in rows)
 
     def base_for(self, url: str) -> str:
         """What the page's relative links start from, if it came from `url`."""
-        href = self._second.get("base") if self._second else None
-        return url if href is None else resolve(href, url) or url
-
-    @property
-    def raw_hrefs(self) -> set[str]:
-        """Each href of an <a> or <area>, with its fragment."""
-        areas = (row["href"] or "" for row in (self._second.value("area") if self._second else ()))
-        return {*self._first.get_all("hrefs"), *self._first.get_all("own"), *areas}
+        return url if self._base is None else resolve(self._base, url) or url
 
     def hyperlinks(self) -> dict[str, str]:
-        """The same, each with its link text. It is a pass."""
-        return hyperlinks(self._body, self._encoding)
+        """Each href of an <a> or <area>, with its fragment, and its link text. It is a pass."""
+        return hyperlinks(self.body, self._encoding)
 
     def values(self, *selectors: str) -> list[list[str]]:
         """For each CSS selector that ends in ::attr(NAME) or ::text, its matches. It is a pass."""
-        return frostwork.extract(self._body, list(selectors), self._encoding)
+        return frostwork.extract(self.body, list(selectors), self._encoding)
 
     def first_values(self, *selectors: str) -> list[str | None]:
         """The same, but the pass ends when each has one. An element gives its markup."""
-        item = _firsts(selectors).extract(self._body, self._encoding)
+        item = _firsts(selectors).extract(self.body, self._encoding)
         return [item.get(str(number)) for number in range(len(selectors))]
 
     @cached_property
@@ -227,7 +214,11 @@ def scan(
         if 0 < len(inner := row["srcdoc"] or "") < _MAX_SRCDOC:
             for kind, texts in scan(inner.encode(), UTF_8).hrefs.items():
                 hrefs.setdefault(kind, {}).update(texts)
-    return Scan(hrefs, anchors, first, second, body, label)
+    areas = [row["href"] or "" for row in second.value("area")] if second else []
+    raw = list({*first.get_all("hrefs"), *first.get_all("own"), *areas}) if anchors else []
+    head = first.value("link"), first.value("meta"), second.get("base") if second else None
+    facts = anchors, first.get_all("anchors"), raw, first.get_all("code"), *head
+    return Scan(hrefs, *facts, label, body)
 
 
 def hyperlinks(body: bytes, encoding: str | None) -> dict[str, str]:

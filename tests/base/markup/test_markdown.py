@@ -69,7 +69,7 @@ def test_other_processes_write_the_same(site, crawl, output, monkeypatch):
     here = output.files("markdown")
     shutil.rmtree(output.path)
     monkeypatch.setattr(converters, "_WORTH_IT", 0)
-    monkeypatch.setattr(converters, "_COUNT", 2)
+    monkeypatch.setattr(converters, "CORES", 2)
     monkeypatch.setattr(converters, "markdown_of", None)
     crawl(s.url, stores="markdown")
     assert (output.files("markdown"), len(here)) == (here, 20)
