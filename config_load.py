@@ -137,9 +137,7 @@ def _read_sections(
         kind, colon, name = title.partition(":")
         if kind + colon not in _SECTIONS or (colon and not name):
             known = [each + "NAME" * each.endswith(":") for each in ("spider", *_SECTIONS)]
-            raise config_error(
-                conf, f"[{title}]", "unknown section" + read.suggestion(title, known)
-            )
+            raise config_error(conf, f"[{title}]", "unknown section" + _advice(title, known))
         filled[title] = values = {}
         for key, value in keys.items():
             with _blame(conf, f"[{title}] {key}"):
@@ -150,6 +148,12 @@ def _read_sections(
                         raise ValueError("not a header name")
                     read.line(values[key])
     return filled
+
+
+def _advice(title: str, known: list[str]) -> str:
+    kind, _, name = title.partition(" ")
+    is_named = name and kind + ":" in _SECTIONS
+    return f"; did you mean {kind}:{name}?" if is_named else read.suggestion(title, known)
 
 
 def _secret_headers(sections: Sections) -> frozenset[str]:

@@ -29,6 +29,8 @@ def read_lines(path: Path) -> list[str]:
         data = sys.stdin.buffer.read() if path == STANDARD_INPUT else path.read_bytes()
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        raise ConfigError(f"{path} is a workbook or a document; save it as CSV or text")
     matches = list(from_bytes(data, cp_isolation=_ENCODINGS, threshold=100))
     sure = [each for each in matches if "utf_8" in each.could_be_from_charset and b"\0" not in data]
     likely = sure or [each for each in matches if each.chaos <= matches[0].chaos + _AS_LIKELY]

@@ -8,7 +8,7 @@ from pathlib import Path
 from config_load import load_config, starter_conf
 from spider_base import VERSION
 from spider_base.config import readers
-from spider_base.config.settings import LISTS, SETTINGS, Config
+from spider_base.config.settings import JOBS, LISTS, SETTINGS, Config
 from spider_base.errors import ConfigError
 
 _SWITCHES = [name for name, setting in SETTINGS.items() if setting.read is readers.switch]
@@ -26,7 +26,7 @@ GROUPS = {
 # wget's flags, and what does the same here. Nothing means that it is the default.
 WGET = {
     "-r --recursive -m --mirror -p --page-requisites -k --convert-links": "",
-    "-E --adjust-extension -N --timestamping --continue": "",
+    "-E --adjust-extension -N --timestamping --continue -nc --no-clobber": "",
     "-l --level": "--max-depth N",
     "-np --no-parent": "--scope prefix",
     "-H --span-hosts": "--scope any",
@@ -39,7 +39,7 @@ WGET = {
     "-T --timeout": "--crawl-timeout SECONDS",
     "-t --tries": "--retries N",
     "-i --input-file": "--url-list-file FILE",
-    "-P --directory-prefix": "--output-directory FOLDER",
+    "-P --directory-prefix -O --output-document": "--output-directory FOLDER",
     "--limit-rate": "--max-rate 500KB",
     "--no-check-certificate": "--insecure-hosts HOST",
     "-U": "--user-agent TEXT",
@@ -88,8 +88,8 @@ def read(arguments: Sequence[str] | None) -> tuple[Config, argparse.Namespace]:
     parser = _parser()
     options, unknown = parser.parse_known_intermixed_args(arguments)
     if unknown:
-        flag = unknown[0].partition("=")[0]
-        raise ConfigError(f"unknown flag {flag}{_advice(flag)}")
+        flags = [each.partition("=")[0] for each in unknown if each.startswith("-")] or unknown
+        raise ConfigError(". ".join(f"unknown flag {flag}{_advice(flag)}" for flag in flags))
     if re.match("https?:", str(options.conf)):
         raise ConfigError(f"-c names a conf, not a URL{_advice('--continue')}")
     if options.init:
@@ -106,6 +106,8 @@ def read(arguments: Sequence[str] | None) -> tuple[Config, argparse.Namespace]:
     if options.port is not None and not (options.serve and 0 <= options.port < 2**16):
         raise ConfigError("--port goes with --serve, and takes a number up to 65535")
     if options.serve:  # It needs no seed, and no conf.
+        if options.seeds and Path(options.seeds[0], "crawl.sqlite").exists():
+            given.setdefault("output_directory", options.seeds[0])
         conf = conf or next(Path().glob("spider.conf"), None)
         return load_config(conf, ["localhost"], given), options
     if not (conf or options.seeds or "url_list_file" in given):
@@ -119,6 +121,10 @@ def _advice(flag: str) -> str:
     for theirs, ours in WGET.items():
         if flag in theirs.split():
             return f"; for wget's {flag}, " + (f"use {ours}" if ours else "no flag is needed")
+    if flag[2:] in JOBS:
+        return f"; did you mean --job {flag[2:]}?"
+    if re.fullmatch("-[rmpkEN]+", flag):
+        return "; for wget's flags of these letters, none is needed"
     names = [name.replace("_", "-") for name in SETTINGS] + ["quiet", "conf", "serve", "init"]
     return readers.suggestion(flag.lstrip("-").replace("_", "-"), names).replace("mean ", "mean --")
 

@@ -353,6 +353,8 @@ def test_the_command_collects_garbage_again_once_its_imports_are_done(site, comm
         ("--accept-regex", "use --follow-url PATTERN"),
         ("-c", "no flag is needed"),
         ("--max_detph", "did you mean --max-depth?"),
+        ("--depth", "did you mean --max-depth?"),
+        ("--check", "did you mean --job check?"),
         ("--random-wait", "unknown flag --random-wait"),
     ],
 )

@@ -104,6 +104,10 @@ class Seeds:
         if _FOLDER.match(text) or (_BARE_PATH.match(text) and os.path.isdir(base / text)):
             self._add_folder(base / Path(sure_of(text)).expanduser())
             return
+        if text.lower().startswith("file:"):
+            raise ValueError("give the folder's path, not a file: URL")
+        if "://" not in text and os.path.isfile(base / text):
+            self._add_folder(base / text)
         text, *rest = text.split(maxsplit=1) or [""]
         sure_of(text)
         if rest and not _COMPLETE.fullmatch(text):
@@ -119,7 +123,8 @@ class Seeds:
     def _add_folder(self, folder: Path) -> None:
         folder = folder.resolve()
         if not folder.is_dir():
-            cause = f"{folder} is a file; name its folder" if folder.exists() else None
+            cures = "name its folder, or give a conf with -c and a list with --url-list-file"
+            cause = f"{folder} is a file; {cures}" if folder.exists() else None
             raise ValueError(cause or f"there is no folder {folder}")
         if folder in self.folders.values():
             return
@@ -149,7 +154,8 @@ def _with_scheme(text: str) -> str:
         raise ValueError("not a valid http or https URL")
     host, port = match.groups()
     if not (port or "." in host or host.lower() == "localhost" or host.startswith("[")):
-        raise ValueError(f"{host!r} is not a URL, and there is no such folder")
+        hint = f"; did you mean --job {host}?" * (host in ("snapshot", "check", "warm"))
+        raise ValueError(f"{host!r} is not a URL, and there is no such folder{hint}")
     return f"{'https' if port in (None, '443') else 'http'}://{text}"
 
 

@@ -89,7 +89,7 @@ class Config:
         "found",
         read.or_else("none", read.address),
         "The public address that the one seed, a folder or a server, stands for. "
-        "A check finds a folder's in its sitemap or canonical links.",
+        "By default, a check looks for a folder's in its sitemap or canonical links.",
     )
     scope: str = _setting(
         "host",
@@ -123,12 +123,15 @@ class Config:
         True,
     )
     skip_views: bool = _setting(
-        "yes", read.switch, "Leave out other views of a page, and links meant for machines.", True
+        "yes",
+        read.switch,
+        "Leave out sorted or filtered views of a page, and links meant for machines.",
+        True,
     )
     action_links: tuple[str, ...] = _setting(
         "add-to-cart",
         read.lines,
-        "Skip links that act. With credentials the default adds logout, delete and the like.",
+        "Skip links that do something. With credentials, the default adds logout and the like.",
         True,
     )
     max_pages: int | None = _setting(
@@ -139,7 +142,7 @@ class Config:
     max_time: float | None = _setting(
         "none",
         read.or_else("none", read.above_zero(read.seconds)),
-        "End the run after 90, 10m or 2h.",
+        "End the run after 90 (seconds), 10m or 2h.",
     )
     max_wait: float = _setting(
         "5m", read.seconds, "Longest wait for a site that is away or turns requests down."
@@ -166,7 +169,9 @@ class Config:
         True,
     )
     browser: Path | None = _setting(
-        "found", read.or_else("found", read.program), "The path of Chromium, Chrome or Edge."
+        "found",
+        read.or_else("found", read.program),
+        "The path of Chromium, Chrome or Edge. By default it is looked for.",
     )
     user_agent: str = _setting(
         f"mini_spider/{VERSION}", read.line, "Its first word is the name for robots.txt.", True

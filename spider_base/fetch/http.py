@@ -105,5 +105,6 @@ def _reason(error: BaseException) -> str:
         return Reason.HUNG_UP
     if isinstance(error, ssl.SSLError):
         cause = Reason.OLD_TLS if _OLD_TLS.search(str(error.reason)) else Reason.TLS_FAILED
-        return cause + str(error.reason).replace("_", " ")
+        hint = "; the port may speak http, not https" * (error.reason == "WRONG_VERSION_NUMBER")
+        return cause + str(error.reason).replace("_", " ") + hint
     return Reason.REQUEST_FAILED + describe(error)

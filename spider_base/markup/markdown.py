@@ -39,7 +39,8 @@ _MENUS = """nav:not(.contents), aside:has(nav),
     .pager, .md-sidebar, .printfooter, .catlinks, .comment-respond, .sharedaddy, #toc)"""
 _AROUND = ":is(header, aside):not(article *, section *, .footnote)"
 _NAMED = re.compile(
-    r"(?i)(^|\s)(\w+[-_])?(nav|navbar|navigation|menu|sidebar|footer|header|masthead|cookie\w*)"
+    r"(?i)(^|\s)(\w+[-_])?(\w*nav|navbar|navigation|menu|sidebar|banner|footer|header|masthead"
+    r"|cookie\w*)"
     r"([-_](bar|banner|notice|consent|wrap\w*|container))?(\s|$)"
 )
 _LANGUAGE = re.compile(
@@ -61,9 +62,9 @@ def markdown_of(text: str, base: str, content: str | None = None) -> str:
     return "\n\n".join(filter(None, (_written(part, base) for part in parts))) + "\n"
 
 
-def check_selector(text: str) -> None:
-    """Raises ValueError."""
-    parse("").select(text)
+def has_match(text: str, selector: str) -> bool:
+    """Raises ValueError if it is no CSS."""
+    return parse(text, positions=False).select_one(selector) is not None
 
 
 def _outermost(found: list[Element]) -> list[Element]:
@@ -100,7 +101,8 @@ def _is_clutter(element: Element, heading: list[Element]) -> bool:
         return False
     names = f"{element.tag} {element.attr('id') or ''} {element.attr('class') or ''}"
     in_links = sum(len(link.text) for link in element.select("a"))
-    return not re.search("(?i)^aside|menu", names) or 3 * in_links > len(element.text.strip())
+    may_be_prose = re.search("(?i)^aside|menu|sidebar|banner", names) and "cookie" not in names
+    return not may_be_prose or 3 * in_links > len(element.text.strip())
 
 
 def _has_text(element: Element) -> bool:

@@ -50,7 +50,9 @@ def selector(text: str, *, is_xml: bool = False, is_whole: bool = True) -> etree
         if unknown := called - set(_XPATH_WORDS.split()):
             raise ValueError(f"XPath 1.0 has no function {min(unknown)}()")
     except (SelectorError, etree.XPathError) as error:
-        raise ValueError(f"not a CSS selector or XPath ({error})") from None
+        is_dressed = re.search(r"^[\"'“]|\s[;#]\s", text)
+        cause = "it takes no quotes and no comment" if is_dressed else error
+        raise ValueError(f"not a CSS selector or XPath ({cause})") from None
     return find
 
 

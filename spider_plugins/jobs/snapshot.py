@@ -15,6 +15,8 @@ _CURES: dict[str, str] = {
 
 def setup(spider: Crawl, options: Options) -> None:
     spider.set_policy(unsaved_assets=False)
+    if spider.config.verify_cache:
+        spider.log.warning("verify_cache does nothing in a snapshot; it goes with job = warm")
     spider.on_start(lambda _: spider.remember({"first seed": next(iter(spider.config.seeds.urls))}))
 
     @spider.on_finish

@@ -4,10 +4,11 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from spider_base.markup.markdown import check_selector
+from spider_base.markup.markdown import has_match
 from spider_base.plugin import (
     Change,
     Crawl,
+    Mode,
     Options,
     Outcome,
     Page,
@@ -17,6 +18,7 @@ from spider_base.plugin import (
     Summary,
 )
 from spider_base.text import json_line
+from spider_plugins.records.kept import tell_of_misses
 from spider_plugins.stores.converters import Converters
 
 
@@ -26,20 +28,37 @@ def setup(spider: Crawl, options: Options) -> None:
         try:
             if key.lower() != "content":
                 raise ValueError("unknown key; the only one is content")
-            check_selector(text)
+            has_match("", text)
         except ValueError as error:
             raise config.error(f"[markdown] {key}", error) from None
     if content := next(iter(options.values()), None):
-
-        @spider.on_response
-        def choose(page: Page) -> None:
-            page.content_selector = content
-
+        _choose_content(spider, content)
+    if (
+        config.conf
+        and config.job == "snapshot"
+        and not ("markdown" in config.stores or config.named("plugin"))
+    ):
+        spider.log.warning("[markdown] writes nothing without stores = markdown")
     if "markdown" in config.stores:
         spider.add_store(store := MarkdownStore(spider))
         spider.on_finish(store.finish)
     if config.stores == ("markdown",):
         spider.on_request(_leave_images)
+
+
+def _choose_content(spider: Crawl, selector: str) -> None:
+    misses = {"content": selector}
+
+    @spider.on_page
+    def choose(page: Page) -> None:
+        page.content_selector = selector
+        if misses and page.is_html and has_match(page.text, selector):
+            misses.clear()
+
+    @spider.on_finish
+    def tell(summary: Summary) -> None:
+        if spider.mode is not Mode.RESUME:
+            tell_of_misses(summary, "markdown", misses)
 
 
 def _leave_images(request: Request) -> None:

@@ -173,7 +173,7 @@ def places(summary):
 def test_each_file_is_read_once_whatever_its_robots_rules_say(public, check):
     folder = public({
         "robots.txt": "User-agent: *\nDisallow: /",
-        "index.html": "<meta name=robots content=nofollow>" + links("a", "index.html", "one"),
+        "index.html": "<meta name=robots content=nofollow>" + links("%61", "index.html", "one"),
         "a.html": "\n" + links("#two"),
         "ads/orphan.html": "\r\n\r\n" + links("three"),
     })  # fmt: skip

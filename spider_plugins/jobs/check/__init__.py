@@ -1,7 +1,7 @@
 """job = check: every broken link and #anchor with its sources, and no false alarm."""
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import groupby
 
 from spider_base.plugin import (
@@ -22,7 +22,7 @@ from spider_base.plugin import (
     status_text,
 )
 from spider_base.text import counted, near
-from spider_base.urls import folder_of, resolve, target_of
+from spider_base.urls import resolve, target_of
 from spider_plugins.forms.walls import leads_to_login
 from spider_plugins.jobs import soft_404
 from spider_plugins.jobs.accept import ask_as_browser
@@ -155,14 +155,12 @@ def _located(spider: Crawl, sources: Sources, baseline: Baseline | None) -> Iter
         end = results.end_of(result) if (result := results.get(url)) else None
         return bool(end and end.outcome is Outcome.UNVERIFIED and end.cause in _BROWSERS_COPE)
 
+    seed_files = cache(lambda: set(map(spider.file_for, seeds.urls)))
     for url, group in groupby(results.take_broken_links(), lambda link: link.source):
         links = [link for link in group if link.reason == NO_BASE or not is_excused(link.url)]
         source, file = results.get(url), url and spider.file_for(url)
-        path = url.partition("?")[0]
-        if file and url not in seeds.urls and "#" not in url:
-            own = (each for each in (path, path + ".html", folder_of(path)) if each in seeds.urls)
-            if any(spider.file_for(each) == file for each in own):
-                continue  # The file is a seed under another URL, which has the same faults.
+        if file and url not in seeds.urls and "#" not in url and file in seed_files():
+            continue  # The file is a seed under another URL, which has the same faults.
         lines = sources.lines(source, {link.url for link in links}) if source and links else {}
         name = near(file).as_posix() if file else None
         for link in links:

@@ -31,9 +31,10 @@ MENU = "<nav><a href=/>Menu</a></nav>"
         ("<p>Our dishes today<div id=menu>Soup</div>", "Our dishes today\n\nSoup"),
         ('<main>Loading</main><div hidden id="S:0">Text</div>', "Loading\n\nText"),
         ("<p>10<sup>3</sup>, then <button>Save</button>", "10^3^, then Save"),
+        ("<p>A long text<div class=sidebar>Tip</div><ul class=docnav><li>Up", "A long text\n\nTip"),
         ("<div>" * 50_000 + "deep", "deep"),
     ],
-    ids=range(20),
+    ids=range(21),
 )
 def test_the_main_content(markup, expected):
     assert markdown_of(markup, "http://a.test/d/e") == expected + "\n"
@@ -73,3 +74,10 @@ def test_other_processes_write_the_same(site, crawl, output, monkeypatch):
     monkeypatch.setattr(converters, "markdown_of", None)
     crawl(s.url, stores="markdown")
     assert (output.files("markdown"), len(here)) == (here, 20)
+
+
+def test_a_content_selector_that_never_matches_is_named(site, crawl):
+    summary = crawl(site(tree(3)).url, stores="markdown", sections={"markdown": {"content": ".no"}})
+    assert [table.rows for table in summary.tables if table.problem and table.rows] == [
+        [("content", ".no")]
+    ]
