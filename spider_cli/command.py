@@ -35,6 +35,7 @@ def run(arguments: Sequence[str] | None, new_spider: Callable[..., Any]) -> int:
         return 2 if isinstance(error, ConfigError) else 3
     except KeyboardInterrupt:
         signals.append(signal.SIGINT)
+    process.wind_down()
     return 128 + signals[0] if signals else int(summary.status)
 
 

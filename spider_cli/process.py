@@ -27,3 +27,7 @@ def tune() -> None:
 
             for option, value in _MALLOC_OPTIONS.items():
                 ctypes.CDLL(None).mallopt(option, value)
+
+
+def wind_down() -> None:
+    gc.freeze()  # The exit need not search all that is left for garbage.

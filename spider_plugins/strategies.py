@@ -1,7 +1,6 @@
 """strategy = dfs or focused. Both give links a score, and the table takes the highest first."""
 
 import re
-import threading
 from urllib.parse import unquote
 
 from spider_base.plugin import (
@@ -40,7 +39,6 @@ class _Topic:
             )
             for term in terms_of(topic)
         ]
-        self._last = threading.local()  # A page's links come one after another, on one thread.
 
     def _likeness(self, text: str) -> float:
         """From 0 to 1. The first term that is found counts most."""
@@ -49,14 +47,11 @@ class _Topic:
         return found and 0.5 + 0.5 * found / len(self._terms)
 
     def _page_likeness(self, page: Page) -> float:
-        if getattr(self._last, "url", None) != page.url:
-            text = page.scan().text.casefold()
-            mentions = sum(len(term.findall(text)) for term in self._terms)
-            density = min(1, 1000 * mentions / (len(text) + 1000) / 5)
-            title = self._likeness(page.scan().title)
-            self._last.url, self._last.likeness = page.url, (density + title) / 2
-        return float(self._last.likeness)
+        text = page.scan().text.casefold()
+        mentions = sum(len(term.findall(text)) for term in self._terms)
+        density = min(1, 1000 * mentions / (len(text) + 1000) / 5)
+        return (density + self._likeness(page.scan().title)) / 2
 
     def rank(self, link: Link, page: Page) -> Link:
         own = 3 * self._likeness(link.text) + 2 * self._likeness(unquote(target_of(link.url)))
-        return link.replace(score=link.score + round(own + 2 * self._page_likeness(page), 2))
+        return link.replace(score=link.score + round(own + 2 * page.memo(self._page_likeness), 2))

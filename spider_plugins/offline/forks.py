@@ -8,8 +8,8 @@ from typing import TypeVar
 
 Job = TypeVar("Job")
 # Bytes for one child, which then ends. So the cores stay level, and none outlives a killed parent.
-BATCH = 4 * 2**20
-_LEAST_FOR_A_CHILD = BATCH // 8
+BATCH = 8 * 2**20
+_LEAST_FOR_A_CHILD = BATCH // 16
 
 
 def run_all(
