@@ -1,6 +1,7 @@
 """Text on its way in from people's files, and on its way out to terminals and spreadsheets."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -99,4 +100,4 @@ def describe(error: BaseException) -> str:
 
 def near(path: Path) -> Path:
     """From the current folder, if it is in there."""
-    return path.relative_to(here) if path.is_relative_to(here := Path.cwd()) else path
+    return Path(str(path).removeprefix(os.path.join(os.getcwd(), "")))

@@ -10,7 +10,8 @@ _FEW_WORDS = 40
 _LONG_MAIN = 30_000  # Bytes. More than any placeholder takes.
 _MANY_PARAGRAPHS = 25  # More than menus and footers have.
 _GLANCE = 6000  # Bytes.
-_TAG, _NOT_TEXT = re.compile(rb"<[^>]*+>?"), re.compile(rb"<(?:script|style|noscript|template|!--)")
+_TAG = re.compile(rb"(?s)<(?:!--.*?(?:-->|\Z)|[^>]*+>?)")
+_NOT_TEXT = re.compile(rb"<(?:script|style|noscript|template)")
 _WORD = re.compile(r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+")
 _PLACEHOLDER = re.compile(
     r"(?i)(load|lad|charg|carga|carreg|carica|redirect|загруз|please wait|one moment|skip to)"
@@ -25,8 +26,8 @@ _SLOT = re.compile(
     r"(?i)<(?:(?:div|main|section|article|ul|ol|table|tbody)\s[^<>]{0,300}?\bid\s*="
     r"""(?!["']?(?:fb-root|ads?\b|div-gpt|google|disqus|cookie))|main\b|[a-z]+-[a-z])"""
     r"[^<>]{0,500}>\s*(?:<!--[^<>]*-->\s*)*(?:load[^<]{0,30})?</"
-    r"|>\s*loading(?:\.\.\.|…)\s*<|BAILOUT_TO_CLIENT_SIDE_RENDERING"
 )
+_WAITS = ">Loading...<", ">Loading…<", "BAILOUT_TO_CLIENT_SIDE_RENDERING"
 _MOVES = re.compile(r"location(\.href)?\s*=[^=]|location\.(replace|assign)\(|document\.write")
 
 
@@ -48,7 +49,7 @@ def need_of(page: Page) -> Need:
     if not words and not has_media(page):
         return Need.SURE
     has_work = _SLOT.search(page.text) or any(map(_MOVES.search, page.scan().inline_scripts))
-    return Need.LIKELY if has_work else Need.NONE
+    return Need.LIKELY if has_work or any(map(page.text.__contains__, _WAITS)) else Need.NONE
 
 
 def _is_plainly_full(body: bytes) -> bool:

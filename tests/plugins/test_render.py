@@ -327,3 +327,10 @@ def test_no_browser_starts_unless_it_is_needed(site, crawl, monkeypatch, page, o
     summary = crawl(s.url, **options)
     assert not any("script" in each for each in summary.remarks) and not summary.broken_links.total
     assert ("/lazy.js" in s.asked) == (page == SHELL)
+
+
+def test_a_check_draws_a_page_that_says_it_is_loading(site, crawl, output, browser):
+    script = '<script>document.querySelector("p").innerHTML = "<a href=/gone>Text</a>"</script>'
+    s = site({"/": "<main><h1>Title</h1><p>Loading...</p></main>" + script})
+    crawl(s.url, job="check")
+    assert output.broken == [(s.url + "gone", s.url)]

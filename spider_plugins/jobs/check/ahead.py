@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from spider_base.plugin import Crawl, Page
 
 _HEAD_START = 150  # Pages that the crawl scans itself, while the process starts.
+_SAMPLE, _SMALL = 30, 40_000  # Threads scan larger pages as well, as that lets go of the GIL.
 _BATCH, _MOST_WAITING = 20, 600
 
 
@@ -27,13 +28,16 @@ class Ahead:
     """Thread-safe. Seeds are crawled in their order, so scans are made in that."""
 
     def __init__(self, spider: "Crawl") -> None:
-        seeds = spider.config.seeds
-        if len(seeds.urls) >= 2 * _HEAD_START and seeds.folders and CORES > 1:
-            spider.on_start(self._start)
-            spider.set_policy(busy_threads=1)  # What is left all needs the GIL.
         self._lock = threading.Lock()
         self._coming: set[str] = set()
         self._waiting: dict[str, tuple[int, Scan]] = {}
+        seeds = spider.config.seeds
+        if len(seeds.urls) < 2 * _HEAD_START or not seeds.folders or CORES < 2:
+            return
+        sample = map(spider.file_for, islice(seeds.urls, 0, None, len(seeds.urls) // _SAMPLE))
+        if sum(file.stat().st_size for file in sample if file) < _SAMPLE * _SMALL:
+            spider.on_start(self._start)
+            spider.set_policy(busy_threads=1)  # What is left all needs the GIL.
 
     def _start(self, spider: "Crawl") -> None:
         seeds = spider.config.seeds

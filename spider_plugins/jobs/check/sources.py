@@ -82,7 +82,11 @@ class Sources:
         encoding = encoding_of(body, source.content_type)
         found: dict[str, int] = {}
         is_markup = "ml" in (source.content_type or "")
-        for line, url, href in _links(body, source.url, encoding) if is_markup else ():
+        for line, url, href in (
+            _links(body, source.url, encoding, _sieve(frozenset(urls | renamed.keys())))
+            if is_markup
+            else ()
+        ):
             for name in (url, renamed.get(url), f"{url}#{href.partition('#')[2]}", href):
                 if name in urls:
                     found.setdefault(name, line)
@@ -115,18 +119,31 @@ def _start_tags(body: bytes, encoding: str) -> "Iterator[Token]":
         yield from (token for token in tokenizer.feed(text) if token.type == start)
 
 
-def _links(body: bytes, base: str, encoding: str) -> Iterator[tuple[int, str, str]]:
+@lru_cache(maxsize=256)
+def _sieve(urls: frozenset[str]) -> re.Pattern[str]:
+    """It finds something in each tag that can link to one of these, and in few others."""
+    names = [url.rpartition("/")[2] for url in urls]
+    are_plain = all(re.fullmatch(r"[\w.-]+", name, re.ASCII) for name in names)
+    return re.compile("|".join(map(re.escape, names)) if are_plain and len(names) < 50 else "")
+
+
+def _links(
+    body: bytes, base: str, encoding: str, sieve: re.Pattern[str]
+) -> Iterator[tuple[int, str, str]]:
     """The line, URL and href of each link in an attribute."""
     has_base = False
     for tag in _start_tags(body, encoding):
         if tag.tag == "base" and not has_base and (href := tag.attr("href")) is not None:
             base, has_base = resolve(href, base) or base, True
-        if (pairs := tag.attrs) and (hrefs := _hrefs(tag.tag or "", *pairs)):
+        if (
+            (pairs := tag.attrs)
+            and sieve.search(str(pairs))
+            and (hrefs := _hrefs(tag.tag or "", *pairs))
+        ):
             urls = resolve_all([href.partition("#")[0] for href in hrefs], base, encoding)
             yield from zip(repeat(tag.line), urls, hrefs)
 
 
-@lru_cache(maxsize=1024)  # A dead link on every page has the same tags before it.
 def _hrefs(tag: str, *pairs: tuple[str, str | None]) -> list[str]:
     attributes = {name: value or "" for name, value in pairs}
     known = {**ANY_ELEMENT, **places(tag, attributes)}
