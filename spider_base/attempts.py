@@ -3,7 +3,7 @@
 import re
 
 from spider_base.errors import PageError
-from spider_base.messages import REDIRECTS, Request, retry_after
+from spider_base.messages import PERMANENT, REDIRECTS, Request, retry_after
 from spider_base.page import Page
 from spider_base.reasons import NOT_SENT, Reason, status_text
 from spider_base.text import printable
@@ -88,7 +88,7 @@ def _succeeded(page: Page) -> Result:
     headers, path, change = page.headers, page.path, None
     if page.is_saved:
         change = _change_of(page)
-    elif page.status in (301, 308) and _was_there(page):
+    elif page.status in PERMANENT and _was_there(page):
         change = Change.MOVED
     doubt = page.code_error or (page.doubt and printable(page.doubt))
     outcome = Outcome.REDIRECT if page.location else Outcome.OK

@@ -20,6 +20,7 @@ from spider_base.values import Task
 
 CHUNK = 1024 * 1024
 REDIRECTS = {300, 301, 302, 303, 307, 308}
+PERMANENT = 301, 308
 
 
 @dataclass(slots=True)

@@ -12,7 +12,7 @@ from spider_base.errors import ConfigError, CrawlError, PageError, missing_drive
 from spider_base.fetch.client import Client
 from spider_base.frontier.scope import Scope
 from spider_base.hooks import Hooks
-from spider_base.messages import Fetcher, Request, Response, retry_after
+from spider_base.messages import PERMANENT, Fetcher, Request, Response, retry_after
 from spider_base.output.folder import Folder
 from spider_base.output.results import Results
 from spider_base.output.state import CrawlState
@@ -20,6 +20,7 @@ from spider_base.output.summary import Source, Summary, Table
 from spider_base.page import LARGE_BODY, RECORDS, RECORDS_NAME, Page
 from spider_base.reasons import Reason, status_text
 from spider_base.values import (
+    DEPARTURES,
     MAX_HOPS,
     BrokenLink,
     Change,
@@ -35,8 +36,10 @@ from spider_base.values import (
 )
 
 __all__ = [
+    "DEPARTURES",
     "LARGE_BODY",
     "MAX_HOPS",
+    "PERMANENT",
     "RECORDS",
     "RECORDS_NAME",
     "BrokenLink",

@@ -6,12 +6,12 @@ import re
 import sys
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
 from spider_base.plugin import BrokenLink, Crawl, CrawlError, Outcome, Result, Source, Summary
 from spider_base.text import json_line, printable
+from spider_cli.terminal import give_up_on
 from spider_plugins.records.files import records_of
 from spider_plugins.records.kept import ITEM
 from spider_plugins.reports.files import line_of
@@ -58,8 +58,7 @@ class Pipe:
                 sys.stdout.buffer.writelines(text.encode(errors="replace") for text in texts)
                 sys.stdout.buffer.flush()
         except OSError as error:
-            with suppress(OSError), open(os.devnull, "wb") as nowhere:
-                os.dup2(nowhere.fileno(), sys.stdout.fileno())  # Or the exit would fail on it too.
+            give_up_on(sys.stdout)
             if not isinstance(error, BrokenPipeError):
                 raise CrawlError(f"cannot write to standard output: {error.strerror}") from None
             self.is_closed = True

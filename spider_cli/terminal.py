@@ -57,10 +57,15 @@ class _Screen(io.TextIOBase):
             try:
                 stream.write(text.encode(encoding, "replace").decode(encoding))
                 stream.flush()
-            except OSError:  # What is still in its buffer would fail again at the exit.
-                with suppress(OSError), open(os.devnull, "wb") as nowhere:
-                    os.dup2(nowhere.fileno(), stream.fileno())
+            except OSError:
+                give_up_on(stream)
         return len(text)
+
+
+def give_up_on(stream: TextIO) -> None:
+    """What is still in its buffer would fail again at the exit."""
+    with suppress(OSError), open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def say(line: str, *, error: bool = False) -> None:

@@ -228,6 +228,11 @@ class Config:
     def error(self, place: str, cause: object) -> ConfigError:
         return config_error(self.conf, place, cause)
 
+    @property
+    def is_shallow(self) -> bool:
+        """Whether the user has lowered max_depth, and so means to leave pages out."""
+        return self.max_depth < int(SETTINGS["max_depth"].default)
+
     def saves(self, url: str) -> bool:
         return self.target_url is None or bool(self.target_url.search(url))
 

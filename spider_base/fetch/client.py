@@ -15,7 +15,7 @@ from spider_base.config.settings import Config
 from spider_base.fetch.codings import ACCEPT_ENCODING
 from spider_base.fetch.folders import FolderFetcher, StaticSite
 from spider_base.fetch.http import HttpFetcher
-from spider_base.messages import Request, Response
+from spider_base.messages import PERMANENT, Request, Response
 from spider_base.payload import Payload
 from spider_base.urls import host_of, netloc_of, origin_of, resolve, twins_of
 from spider_base.values import Task
@@ -95,7 +95,7 @@ class Client:
         response = self._send(request)
         if not (jar and jar.choices and jar.choices.any and request.method == "GET"):
             return response
-        gate = response.location if response.status not in (301, 308) else None
+        gate = response.location if response.status not in PERMANENT else None
         if not (gate and (task := jar.choices.trial(request.task, gate))):
             return response
         response.close()

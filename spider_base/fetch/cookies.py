@@ -156,6 +156,8 @@ class Cookies:
             except ValueError:
                 cause = "expected the seven tab-separated fields of the Netscape format"
                 raise ConfigError(f"{path}, line {number}: {cause}") from None
+            if "\ufffd" in line:
+                raise ConfigError(f"{path}, line {number}: its encoding is in doubt; use UTF-8")
             text = "".join(value).encode().decode("latin-1")
             flags = subdomains.upper() == "TRUE", secure.upper() == "TRUE"
             domain = domain.lstrip(".").lower()

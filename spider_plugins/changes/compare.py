@@ -26,7 +26,6 @@ _DIGEST = "_text"  # A note, where the old text is not compared word by word.
 _STAMP = re.compile(rb"<(updated|lastBuildDate|pubDate|lastmod)>[^<]*+")  # Often just the time now.
 _VERSIONED = re.compile(r"(?i)[^?]*\.(css|m?js|json|png|jpe?g|gif|svg|webp|ico|woff2?)\?")
 _FEED_TYPE = re.compile(r"(/|rss\+|atom\+|rdf\+)xml$")
-_DEFAULT_DEPTH = 100
 
 
 def setup(spider: Crawl, options: Options) -> None:
@@ -47,7 +46,7 @@ def setup(spider: Crawl, options: Options) -> None:
         """What was saved and has lost its links may be gone, or hidden behind a notice."""
         results, clean = spider.results, Cleaner(config).clean
         if spider.mode is Mode.START or (
-            config.max_depth < _DEFAULT_DEPTH  # The links may be there, beyond it.
+            config.is_shallow  # The links may be there, beyond it.
             and any(each.cause is Reason.TOO_DEEP for each, _ in results.totals())
         ):
             return

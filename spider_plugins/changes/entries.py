@@ -7,7 +7,7 @@ Such a passage is an echo: its words are those of another page, to which its own
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from spider_base.plugin import Change, Crawl, Kind, Result, Role
+from spider_base.plugin import DEPARTURES, Change, Crawl, Kind, Result, Role
 from spider_plugins.changes.compare import DIFFERENCES
 from spider_plugins.changes.editions import edition_of, is_html
 from spider_plugins.changes.words import BREAK, Passage, Piece, marked, words_of
@@ -102,7 +102,7 @@ class Entries:
     def _has_a_card(self, url: str) -> bool:
         result = self._results.get(url)
         is_new = result and result.change == Change.NEW and is_html(result)
-        return bool(is_new or (result and result.change in (Change.GONE, Change.MOVED)))
+        return bool(is_new or (result and result.change in DEPARTURES))
 
     def _is_quote(self, edit: Edit, url: str) -> bool:
         """Whether it follows another page's edit. A word or two may do so by chance."""

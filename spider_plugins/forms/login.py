@@ -7,6 +7,7 @@ import threading
 from collections import Counter
 
 from spider_base.plugin import (
+    PERMANENT,
     Crawl,
     CrawlError,
     Options,
@@ -86,7 +87,7 @@ class _Login:
         if page.location:
             to_form = any(_extends(page.location, each) for each in self._form_pages)
             named = leads_to_login(page) and self._spider.in_scope(page.location)
-            return named or (to_form and page.status not in (301, 308))
+            return named or (to_form and page.status not in PERMANENT)
         forbidden = page.status == 403 and self._in_vain < _MOST_IN_VAIN
         return page.status == 401 or forbidden or self._has_form(page)
 

@@ -18,15 +18,23 @@ from urllib.parse import quote
 from spider_base import VERSION
 from spider_base.markup.formats import Format, identify
 from spider_base.markup.scan import UTF_8
-from spider_base.plugin import MAX_HOPS, Change, Crawl, Options, Outcome, Result, Summary
+from spider_base.plugin import (
+    DEPARTURES,
+    MAX_HOPS,
+    PERMANENT,
+    Change,
+    Crawl,
+    Options,
+    Outcome,
+    Result,
+    Summary,
+)
 from spider_base.urls import site_of
 from spider_plugins.offline import forks, plain
 from spider_plugins.offline.names import Names, digest_of, rank
 
 _MOST_IN_MEMORY = 50_000
 _MOST_SEEDS = 1000
-_DEPARTURES = Change.GONE, Change.MOVED
-_PERMANENT = 301, 308
 _HEAD = '<!doctype html><meta charset="utf-8"><title>Offline copy</title>\n'
 
 
@@ -120,7 +128,7 @@ class _Copy:
     def _has_left(self, earlier: Result) -> bool:
         """A passing redirect, as to a maintenance page, does not replace a good copy."""
         now = self._results.get(earlier.url)
-        return earlier.change == Change.GONE or bool(now and now.change in _DEPARTURES)
+        return earlier.change == Change.GONE or bool(now and now.change in DEPARTURES)
 
     def _end_of(self, url: str) -> str:
         result = self._results.get(url)
@@ -185,7 +193,7 @@ class _Copy:
         if entries and self._names.reserve("index.html"):
             yield "index.html", _page_of_links(entries, "")
         for moved in self._results.where(Outcome.REDIRECT, guesses=True):
-            is_move = moved.status in _PERMANENT and moved.location != moved.url + "/"
+            is_move = moved.status in PERMANENT and moved.location != moved.url + "/"
             target = self._name_of(moved.url) if is_move else None
             if (
                 target

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from spider_base.markup.markdown import has_match
 from spider_base.plugin import (
-    Change,
+    DEPARTURES,
     Crawl,
     Mode,
     Options,
@@ -91,7 +91,7 @@ class MarkdownStore:
     def finish(self, summary: Summary) -> None:
         spider = self._spider
         with spider.output.writing():
-            for result in spider.results.where(change=[Change.GONE, Change.MOVED]):
+            for result in spider.results.where(change=DEPARTURES):
                 Path(spider.output.file(self._name(result.url))).unlink(missing_ok=True)
         if spider.config.stores == ("markdown",):  # Nothing else was kept.
             summary.figures.pop("saved", None)

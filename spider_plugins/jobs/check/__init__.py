@@ -5,6 +5,7 @@ from functools import cache, lru_cache
 from itertools import groupby
 
 from spider_base.plugin import (
+    PERMANENT,
     BrokenLink,
     Crawl,
     Kind,
@@ -35,7 +36,6 @@ NO_BASE = "it leaves out the site's base path"
 # From another site, these say that we are not let in, not that the page is missing.
 _REFUSALS = {401, 402, 403, 405, 406, 407, 412, 418, 451, 999}
 _BROWSERS_COPE = Reason.NO_ISSUER, Reason.OLD_TLS
-_DEFAULT_DEPTH = 100
 _DOCUMENT = b"<!doctype html", b"<html"
 # Reasons for skipping a URL that the user did not choose.
 _NOT_BY_CHOICE = {Reason.ROBOTS_FAILED, Reason.NOFOLLOW, Reason.NOT_REACHED}
@@ -212,7 +212,7 @@ def _list_doubts(results: Results, summary: Summary) -> None:
     moved = {
         result.url: f"now {result.location}"
         for result in results.where(Outcome.REDIRECT)
-        if result.status in (301, 308)
+        if result.status in PERMANENT
     }
     columns = "URL", "Moved", "Source", "Link text"
     table = summary.table("Links through permanent redirects", *columns)
@@ -228,8 +228,7 @@ def _list_doubts(results: Results, summary: Summary) -> None:
 def _list_blind_spots(spider: Crawl, summary: Summary) -> None:
     """The site's own URLs that were not looked at, though the user did not rule them out."""
     table = summary.table("Not checked", "URL", "Reason", "Source", problem=True)
-    is_default = spider.config.max_depth >= _DEFAULT_DEPTH
-    reasons = _NOT_BY_CHOICE | ({Reason.TOO_DEEP} if is_default else set())
+    reasons = _NOT_BY_CHOICE | (set() if spider.config.is_shallow else {Reason.TOO_DEEP})
     if spider.recall("broken") is None:  # The owner's own rules are told once.
         reasons.add(Reason.DISALLOWED)
     for result in spider.results.where(Outcome.UNVERIFIED):
