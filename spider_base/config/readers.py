@@ -23,9 +23,9 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     """The one that is spelt nearly so, or else the only one that has this word in it."""
     choices = list(choices)
     holders = [each for each in choices if word in re.split("[-_]", each)]
-    nearest = difflib.get_close_matches(word, choices, 1, cutoff=0.75) or holders * (
-        not holders[1:]
-    )
+    nearest = difflib.get_close_matches(word, choices, 1, cutoff=0.75)
+    if not nearest and len(holders) == 1:
+        nearest = holders
     return f"; did you mean {nearest[0]}?" if nearest else ""
 
 
@@ -168,13 +168,9 @@ def program(text: str) -> Path:
 
 
 def stores(text: str) -> tuple[str, ...]:
-    names = [name if "://" in name else name.lower() for name in lines(text)]
-    names = [
-        part
-        for name in names
-        for part in ([name] if "://" in name else re.split(r"[,\s]+", name))
-        if part
-    ]
+    names: list[str] = []
+    for item in lines(text):
+        names += [item] if "://" in item else item.lower().replace(",", " ").split()
     for name in names:
         if name not in ("files", "warc", "markdown", "none") and not re.match(r"[\w+]+://", name):
             shown = without_password(name).rpartition("@")[2]

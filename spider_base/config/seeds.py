@@ -101,13 +101,16 @@ class Seeds:
         if re.search(r"(?i)://.*[\s,;\"]https?://", text.partition(" #")[0]):
             raise ValueError("it holds more than one URL; give each a line of its own")
         text = _REMARK.split(text, 1)[0].strip().rstrip(",;").strip("\"'<>“”‘’").strip()
-        if _FOLDER.match(text) or (_BARE_PATH.match(text) and os.path.isdir(base / text)):
+        is_here = "://" not in text and os.path.isfile(base / text)  # Not a host, but a mistake.
+        if (
+            _FOLDER.match(text)
+            or is_here
+            or (_BARE_PATH.match(text) and os.path.isdir(base / text))
+        ):
             self._add_folder(base / Path(sure_of(text)).expanduser())
             return
         if text.lower().startswith("file:"):
             raise ValueError("give the folder's path, not a file: URL")
-        if "://" not in text and os.path.isfile(base / text):
-            self._add_folder(base / text)
         text, *rest = text.split(maxsplit=1) or [""]
         sure_of(text)
         if rest and not _COMPLETE.fullmatch(text):

@@ -9,10 +9,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from spider_base.markup.select import Part, selector, split_css
+from spider_base.markup.select import Part, split_css
 from spider_base.markup.tree import parse_html
 from spider_base.plugin import RECORDS, RECORDS_NAME, Crawl, Options, Page, Summary
-from spider_plugins.records.kept import noted, tell_of_misses
+from spider_plugins.records.kept import check_field, noted, tell_of_misses
 
 # Names, classes, ids and attributes, with descendants and children.
 _PLAIN = re.compile(r"""(?:[\w\s.#>,-]|\[[\w-]+(?:[~^$*]?=(?:[\w-]+|"[^"\\]*"|'[^'\\]*'))?\])+""")
@@ -63,9 +63,7 @@ class _Rule:
             if self.each and re.search(r"::(text|attr\(.*\))\s*$|/(@[\w-]+|text\(\))$", self.each):
                 raise ValueError("each picks elements, not their text or attributes")
             for key, text in keys.items():
-                if key.removesuffix("[]") == "url":
-                    raise ValueError("the name url is taken by the page's own")
-                selector(text)
+                check_field(key.removesuffix("[]"), text)
         except ValueError as error:
             raise spider.config.error(f"[extract:{name}] {key}".strip(), error) from None
         css = map(split_css, keys.values())

@@ -1,18 +1,15 @@
 """[extract]: items.jsonl, with a line for each page and a list of strings for each field."""
 
-from spider_base.markup.select import selector
 from spider_base.plugin import Crawl, Options, Page, Summary
 from spider_base.text import json_line
-from spider_plugins.records.kept import ITEM, noted, tell_of_misses
+from spider_plugins.records.kept import ITEM, check_field, noted, tell_of_misses
 
 
 def setup(spider: Crawl, options: Options) -> None:
     config = spider.config
     for name, text in options.items():
         try:
-            if name == "url":
-                raise ValueError("the name url is taken by the page's own")
-            selector(text)
+            check_field(name, text)
         except ValueError as error:
             raise config.error(f"[extract] {name}", error) from None
 

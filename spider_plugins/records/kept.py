@@ -8,6 +8,15 @@ from spider_base.plugin import Change, Crawl, Outcome, Reason, Summary
 ITEM = "_item"  # The note of a plain [extract].
 
 
+def check_field(name: str, text: str) -> None:
+    """Raises ValueError."""
+    from spider_base.markup.select import selector  # Most crawls never load lxml.
+
+    if name == "url":
+        raise ValueError("the name url is taken by the page's own")
+    selector(text)
+
+
 def noted(spider: Crawl, summary: Summary, note: str) -> Iterator[tuple[str, Any]]:
     """Each URL with that note. A page that a refresh has failed on, or not reached, keeps it."""
     results = spider.results

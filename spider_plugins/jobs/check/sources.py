@@ -135,20 +135,14 @@ def _links(
     for tag in _start_tags(body, encoding):
         if tag.tag == "base" and not has_base and (href := tag.attr("href")) is not None:
             base, has_base = resolve(href, base) or base, True
-        if (
-            (pairs := tag.attrs)
-            and sieve.search(str(pairs))
-            and (hrefs := _hrefs(tag.tag or "", *pairs))
-        ):
-            urls = resolve_all([href.partition("#")[0] for href in hrefs], base, encoding)
-            yield from zip(repeat(tag.line), urls, hrefs)
-
-
-def _hrefs(tag: str, *pairs: tuple[str, str | None]) -> list[str]:
-    attributes = {name: value or "" for name, value in pairs}
-    known = {**ANY_ELEMENT, **places(tag, attributes)}
-    spans = (known[name].syntax(value) for name, value in attributes.items() if name in known)
-    return [span.href for span in chain(*spans)]
+        if not (tag.attrs and sieve.search(str(tag.attrs))):
+            continue
+        attributes = {name: value or "" for name, value in tag.attrs}
+        known = {**ANY_ELEMENT, **places(tag.tag or "", attributes)}
+        spans = (known[name].syntax(value) for name, value in attributes.items() if name in known)
+        hrefs = [span.href for span in chain(*spans)]
+        urls = resolve_all([href.partition("#")[0] for href in hrefs], base, encoding)
+        yield from zip(repeat(tag.line), urls, hrefs)
 
 
 def _mention(text: str, base: str, url: str) -> int | None:
