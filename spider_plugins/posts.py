@@ -10,6 +10,7 @@ from contextlib import nullcontext
 from spider_base.plugin import (
     MAX_HOPS,
     Crawl,
+    Mode,
     Options,
     Page,
     Request,
@@ -19,11 +20,22 @@ from spider_base.plugin import (
 )
 from spider_base.urls import origin_of, twins_of
 
+_FAILED, _MOST_REMEMBERED = "failed posts", 100
+
 
 def setup(spider: Crawl, options: Options) -> None:
     poster = _Poster(spider)
     in_flight: set[str] = set()
-    failed: list[Result] = []
+    failed: list[str] = []
+
+    @spider.on_start
+    def recall(_: Crawl) -> None:
+        """A resume does not send them again, so it must fail for them too."""
+        earlier = spider.recall(_FAILED) or []
+        if spider.mode is Mode.RESUME:
+            failed.extend(earlier)
+        elif earlier:
+            spider.remember({_FAILED: []})
 
     @spider.on_request
     def take_over(request: Request) -> None:
@@ -35,18 +47,21 @@ def setup(spider: Crawl, options: Options) -> None:
     def note(result: Result) -> None:
         if in_flight and result.url in in_flight:
             in_flight.remove(result.url)
-            failed.extend([result] if result.is_failure else [])
+            if result.is_failure:
+                failed.append(result.url)
+                spider.remember({_FAILED: failed[:_MOST_REMEMBERED]})
 
     @spider.on_finish
     def tell(summary: Summary) -> None:
         table = summary.table("Requests with a body that failed", "URL", "Reason", "Source")
-        for result in failed:
-            table.add(result.url, result.reason, result.referrer)
-        if failed:
+        for result in map(spider.results.get, dict.fromkeys(failed)):
+            if result and result.is_failure:
+                table.add(result.url, result.reason, result.referrer)
+        if table.total:
             summary.status = summary.status or 1
             summary.remarks.append(
-                f"What {failed[0].url} would have led to is missing. A POST that may have reached "
-                "the server is sent again only with follow(..., retry=True)."
+                f"What {table.rows[0][0]} would have led to is missing. A POST that may have "
+                "reached the server is sent again only with follow(..., retry=True)."
             )
 
 

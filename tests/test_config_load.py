@@ -216,3 +216,9 @@ def test_any_conf_and_seed_list_load_or_give_a_config_error(pieces, seeds):
 def test_only_a_password_is_left_out_of_the_digest(section, key, is_secret):
     one, two = (load(f"[spider]\n[{section}]\n{key} = {value}") for value in ("first", "other"))
     assert (one.digest() == two.digest(), "first" in one.secrets()) == (is_secret, is_secret)
+
+
+def test_no_seed_is_passed_over_as_a_title_or_a_comment():
+    with pytest.raises(ConfigError, match=r"line 2: .*no such folder"):
+        load(seeds="Our sites\npublik\na.test")
+    assert len(load(seeds="id,url\n#1,http://a.test/\n#2,http://b.test/").seeds.urls) == 2

@@ -34,11 +34,7 @@ def read_seeds(path: Path) -> Seeds:
                 seeds.add(text, path.parent)
             except ValueError:
                 titles += 1
-                if (
-                    seeds.urls
-                    or titles > _MOST_TITLES
-                    or re.search(r"[/@]|[a-z]\.[a-z]|:\d+$", text)
-                ):
+                if seeds.urls or not _is_title(text, titles):
                     raise
     except (ValueError, csv.Error) as error:
         raise ConfigError(f"{path}, line {number}: {error}") from None
@@ -47,10 +43,19 @@ def read_seeds(path: Path) -> Seeds:
     return seeds
 
 
+def _is_title(text: str, number: int) -> bool:
+    """Below the first, a single word is more likely a folder that is missing."""
+    if number > _MOST_TITLES or re.search(r"[/@]|[a-z]\.[a-z]|:\d+$", text):
+        return False
+    return number == 1 or bool(re.search(r"[\s,;]", text) or _HEADING.match(text))
+
+
 def _rows(lines: list[str], delimiter: str) -> Iterator[Row]:
     reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
     for cells in reader:
-        if any(map(str.strip, cells)) and not (cells[0].startswith("#") and cells[0] != "#"):
+        if any(map(str.strip, cells)) and not re.match(
+            r"#\D", cells[0]
+        ):  # A row may be "#" or "#7".
             yield reader.line_num, cells
 
 

@@ -19,8 +19,9 @@ def check_field(name: str, text: str) -> None:
 
 def noted(spider: Crawl, summary: Summary, note: str) -> Iterator[tuple[str, Any]]:
     """Each URL with that note. A page that a refresh has failed on, or not reached, keeps it."""
-    results = spider.results
+    results, has_gaps = spider.results, bool(summary.ended_by or summary.error)
     for result in results.where(Outcome.OK, Outcome.BROKEN, Outcome.UNVERIFIED):
+        has_gaps |= result.in_scope and (result.is_failure or result.is_refused)
         value = result.notes.get(note)
         if value is None and result.reason and result.status not in (404, 410):
             earlier = results.earlier(result.url)
@@ -28,7 +29,7 @@ def noted(spider: Crawl, summary: Summary, note: str) -> Iterator[tuple[str, Any
             value = earlier.notes.get(note) if earlier and is_there else None
         if value is not None:
             yield result.url, value
-    for earlier in results.only_earlier() if summary.ended_by or summary.error else ():
+    for earlier in results.only_earlier() if has_gaps else ():
         now, value = results.get(earlier.url), earlier.notes.get(note)
         is_open = now is None or now.cause is Reason.NOT_REACHED
         if value and is_open and earlier.change != Change.GONE and spider.in_scope(earlier.url):

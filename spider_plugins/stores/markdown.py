@@ -78,7 +78,7 @@ class MarkdownStore:
         return "markdown/" + re.sub(r"(?<!\.htm)\.html$", "", name) + ".md"
 
     def save(self, page: Page) -> None:
-        if not (page.is_html and page.in_scope) or page.task.role & Role.DATA:
+        if not (page.is_html and page.in_scope):
             return
         output, name = self._spider.output, self._name(page.url)
         head = f"---\nurl: {json_line(page.url)}title: {json_line(page.scan().title)}---\n\n"

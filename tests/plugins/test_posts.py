@@ -108,3 +108,12 @@ def test_a_password_in_a_body_is_sent_but_not_written_down(site, post, output):
         b"p=s3cret%22%26%C3%A9",
     ]
     assert not any(b"s3cret" in data for data in output.files("").values())
+
+
+def test_a_resume_still_fails_for_a_post_of_the_run_before(site, post):
+    s = site({"/": "home", "/api": answer(status=500), "*": "page"})
+    calls = ("/api", {"data": "x"}), ("/a", {}), ("/b", {})
+    assert post(s, *calls, max_pages=2, thread_count=1)[0].ended_by
+    assert (post(s, *calls)[0].status, len(s.visits_to("/api"))) == (1, 1)
+    s.routes["/api"] = "ok"
+    assert post(s, *calls)[0].status == 0

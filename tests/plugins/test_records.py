@@ -171,3 +171,11 @@ def test_the_catalogue_example(site, output):
     output.path = Path("shop")
     rows = [[f"Tea {n}", f"{s.url}product/{n}", f"{n}.50"] for n in range(6)]
     assert sheet(output, "products") == [["name", "url", "price"], *rows]
+
+
+def test_without_a_store_the_pages_behind_a_failed_list_keep_their_records(site, crawl, output):
+    s = site({"/": links("/list"), "/list": links("/a"), "/a": "<h1>A</h1>"})
+    crawl(s.url, sections=TITLES, stores="none")
+    s.routes["/list"] = answer(status=500)
+    crawl(s.url, sections=TITLES, stores="none", retries=0)
+    assert [record["title"] for record in records(output)] == ["A"]

@@ -81,3 +81,9 @@ def test_a_content_selector_that_never_matches_is_named(site, crawl):
     assert [table.rows for table in summary.tables if table.problem and table.rows] == [
         [("content", ".no")]
     ]
+
+
+def test_a_page_that_a_script_also_loads_has_its_markdown(site, crawl, output):
+    s = site({"/": '<script>import("./a")</script>' + links("a"), "/a": "<p>The page"})
+    crawl(s.url, stores="markdown", render="never")
+    assert any(b"The page" in text for text in output.bodies("markdown"))
