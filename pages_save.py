@@ -92,22 +92,25 @@ class FileStore:
         self._may_replace = (folder.path / "pages").exists()
 
     def save(self, page: Page) -> None:
-        with self._folder.writing():
-            self._save(page)
-
-    def _save(self, page: Page) -> None:
         page.path = name = "pages/" + file_name(page.url, page.media_type)
+        if not (self._may_replace and self._has(page, name)):
+            self._folder.write(name, page.content)
+
+    def _has(self, page: Page, name: str) -> bool:
+        """Whether this body is saved under this name already. Any other moves to history/."""
         before = page.previous and page.previous.path
-        if before and before != name and os.path.exists(self._folder.file(before)):
-            self._retire(before)  # The media type changed, and the name with it.
-            os.unlink(self._folder.file(before))
-        if page.not_modified and before == name:
-            return
-        if self._may_replace and os.access(self._folder.file(name), os.F_OK):
-            if _digest(Path(self._folder.file(name))) == page.sha256:
-                return
-            self._retire(name)
-        self._folder.write(name, page.content)
+        file = self._folder.file
+        with self._folder.writing():
+            if before and before != name and os.path.exists(file(before)):
+                self._retire(before)  # The media type changed, and the name with it.
+                os.unlink(file(before))
+            if page.not_modified and before == name:
+                return True
+            if not os.access(file(name), os.F_OK):
+                return False
+            if not (is_same := _digest(Path(file(name))) == page.sha256):
+                self._retire(name)
+            return is_same
 
     def load(self, saved: Result, most: int) -> bytes | Path | None:
         """The saved body, if it is there and as it was saved. Beyond `most` bytes, its path."""

@@ -7,7 +7,6 @@ makes the status 1. It is no fault of the link, and stops no other page.
 import inspect
 import json
 import logging
-import re
 import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -37,11 +36,9 @@ class _LinkHook(NamedTuple):
     hook: Callable[[Link, Page], Link | None]
     marks: str
 
-    def wants(self, text: str) -> bool:
-        return not self.marks or any(map(text.__contains__, self.marks))
-
     def __call__(self, link: Link, page: Page) -> Link | None:
-        return self.hook(link, page) if self.wants(link.url) else link
+        is_wanted = not self.marks or any(map(link.url.__contains__, self.marks))
+        return self.hook(link, page) if is_wanted else link
 
 
 class Hooks:
@@ -177,7 +174,7 @@ class HookRunner:
         """The page's links and those that plug-ins added, as the on_link hooks leave them."""
         try:
             passed = ((each, self._pass_hooks(each, page)) for each in self._shown(links, page))
-            changed = {given: link for given, link in passed if link != given}
+            changed = {given: link for given, link in passed if link is not given and link != given}
         except (CrawlError, PageError):
             raise
         except Exception as error:
@@ -204,12 +201,13 @@ class HookRunner:
 
     def _shown(self, links: Links, page: Page) -> Iterator[Link]:
         """The links that any hook wants to see. On most pages, that is few or none."""
+        marks = set("".join([hook.marks or "/" for hook in self._hooks["link"]]))
         for kind, texts in links.found.items():
-            joined = "".join(texts)
-            if hooks := [hook for hook in self._hooks["link"] if hook.wants(joined)]:
-                marks = "".join(hook.marks or "/" for hook in hooks)
-                urls = filter(re.compile(f"[{re.escape(marks)}]").search, texts)
-                yield from (Link(url, texts[url], Kind(kind)) for url in urls)
+            joined, wanted = "".join(texts), set[str]()
+            for mark in filter(joined.__contains__, marks):
+                wanted.update([url for url in texts if mark in url])
+            for url in filter(wanted.__contains__, texts) if wanted else ():
+                yield Link(url, texts[url], Kind(kind))
         yield from page.followed
 
     def _pass_hooks(self, link: Link, page: Page) -> Link:

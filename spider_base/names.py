@@ -3,13 +3,14 @@
 import hashlib
 import re
 import unicodedata
+from itertools import product
 from urllib.parse import quote, unquote
 
 _PLAIN = re.compile(r"[a-z0-9_-]([a-z0-9_.,+=@()-]{0,58}[a-z0-9_-])?", re.IGNORECASE | re.ASCII)
 _UNFIT = re.compile(r'[<>:"/\\|?*~%\ufffd]|^[. ]|[. ]$')
 _FORBIDDEN = re.compile(r'[<>:"/\\|?*\ufffd]|^[. ]|[. ]$|^$')
 _DEVICE = re.compile(r"(?i)(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[\d¹²³]) *(\.|$)")
-_BASE_32 = "abcdefghijklmnopqrstuvwxyz234567"
+_PAIRS = list(map("".join, product("abcdefghijklmnopqrstuvwxyz234567", repeat=2)))
 _MAX_PART = 80  # Bytes in one name.
 _MAX_OWN = 240  # File systems take 255.
 
@@ -17,7 +18,7 @@ _MAX_OWN = 240  # File systems take 255.
 def hash_tag(text: str) -> str:
     """The first ten characters of the digest in base 32. b32encode takes three times as long."""
     bits = int.from_bytes(hashlib.sha256(text.encode()).digest()[:7])
-    return "~" + "".join([_BASE_32[bits >> shift & 31] for shift in range(51, 5, -5)])
+    return "~" + "".join([_PAIRS[bits >> shift & 1023] for shift in (46, 36, 26, 16, 6)])
 
 
 def safe_name(segment: str) -> tuple[str, bool]:

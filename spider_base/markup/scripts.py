@@ -28,7 +28,7 @@ _BEFORE_PATTERN = re.compile(r"(?:[=(,:;!&|?{}\[>+*%~^-]|\breturn|\bcase|\btypeo
 _PATTERN = re.compile(r"(?:[^/\\\[\n]++|\\.|\[(?:[^\]\\\n]++|\\.)*+\]?)*+/?")
 # Each starts with a literal, which re finds quickly. Most scripts have none, and need no more.
 _HINTS = (
-    r"""import(?:\s*\(|\s*["'][./h]|Scripts|\.meta\.url)""",
+    r"""import(?:\s*\(\s*["'`/]|\s*["'][./h]|Scripts|\.meta\.url)""",
     r"""from\s*["'](?:\.{0,2}/|https?:)""",
     r"Worker\s*\(",
 )
@@ -38,11 +38,14 @@ _PLAYLIST_LINK = re.compile(r'(?m)^(?:#EXT[^\n]*?[:,]URI="([^"\n]*+)"|[ \t]*+([^
 
 
 def script_links(text: str, url: str = "") -> Found:
-    if not any(re.search(hint, text) for hint in _HINTS):
+    if not (hints := [found.start() for hint in _HINTS for found in re.finditer(hint, text)]):
         return
+    last = max(hints)  # Imports often stand at the top, and the rest need not be read.
     position, open_braces = 0, list[int]()  # For each template that we are in.
     in_code, in_template = (re.compile(each, re.X | re.S) for each in (_IN_CODE, _IN_TEMPLATE))
-    while match := (in_template if open_braces else in_code).match(text, position):
+    while position <= last and (
+        match := (in_template if open_braces else in_code).match(text, position)
+    ):
         position, mark = match.end(), match["mark"]
         if mark == "/":
             if _BEFORE_PATTERN.search(text, max(0, position - 12), position - 1):

@@ -77,6 +77,10 @@ class Folder:
             raise self._fault(error) from error
 
     def _write(self, name: str, content: bytes | Path) -> None:
+        if isinstance(content, Path):
+            with suppress(OSError):
+                os.link(content, self.file(name))  # If the name is new, that is all.
+                return
         scratch = self.scratch()
         if isinstance(content, Path):
             try:

@@ -123,9 +123,15 @@ class Results:
     def _not_reached(self) -> str:
         return Reason.NOT_REACHED + str(self._summary.ended_by)
 
-    def broken_links(self) -> Iterator[BrokenLink]:
-        """Each link to a broken URL, once for every source."""
-        return map(BrokenLink._make, self._state.each("SELECT * FROM broken ORDER BY url, source"))
+    def broken_links(self, url: str | None = None, most: int = -1) -> Iterator[BrokenLink]:
+        """Each link to a broken URL, or to this one, once for every source."""
+        where = "WHERE url = ?2" * (url is not None)
+        sql = f"SELECT * FROM broken {where} ORDER BY url, source LIMIT ?1"
+        return map(BrokenLink._make, self._state.each(sql, most, *[url] * bool(where)))
+
+    def new_broken_urls(self) -> Iterator[tuple[str, int]]:
+        """Those that no baseline has, and the number of their sources."""
+        return self._state.each("SELECT url, count(*) FROM broken WHERE NOT is_known GROUP BY 1")
 
     def add_broken_links(self, links: Iterable[BrokenLink]) -> None:
         with self._state.transaction():

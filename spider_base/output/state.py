@@ -4,6 +4,7 @@ The process that has it open holds its lock, which ends with the process however
 """
 
 import json
+import math
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,6 +20,7 @@ from spider_base.values import BrokenLink, Outcome, Result, Task, Tier, zstd
 
 FORMAT = 2  # Format 1 has no payload column, and fewer kinds of link and of change.
 _MOST_COLUMNS = 16
+_NULL = math.nan  # SQLite stores it as NULL, and Python binds it seven times as fast as None.
 _APPLICATION = 0x6D737064
 TASK = "url, tier, depth, hops, role, priority, referrer, refusal, trail, payload"
 TASK_SIZE = TASK.count(",") + 1
@@ -77,7 +79,7 @@ class CrawlState:
                 raise sqlite3.DatabaseError("not a sound crawl state")
         db.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -20000;"
-            "PRAGMA wal_autocheckpoint = 8000; BEGIN;"
+            "PRAGMA temp.cache_size = -10000; PRAGMA wal_autocheckpoint = 8000; BEGIN;"
             f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {FORMAT};"
             f"{_SCHEMA.replace('JOB', self._job)}"
         )
@@ -154,9 +156,14 @@ class CrawlState:
     def insert(self, table: str, rows: Iterable[Sequence[Any]], clash: str = "") -> None:
         """Many rows in each statement: every step gives up the GIL, and waits to get it back."""
         rows = iter(rows)
-        while batch := list(islice(rows, min(500, self._most_values // _MOST_COLUMNS))):
-            marks = ",".join([f"({','.join('?' * len(batch[0]))})"] * len(batch))
-            self.all(f"INSERT OR REPLACE INTO {table} VALUES {marks} {clash}", *chain(*batch))
+        while batch := list(islice(rows, min(256, self._most_values // _MOST_COLUMNS))):
+            width, values = len(batch[0]), [_NULL if v is None else v for v in chain(*batch)]
+            while values:  # In few sizes, so that statements are prepared only once.
+                count = 1 << (len(values) // width).bit_length() - 1
+                marks = ",".join([f"({','.join('?' * width)})"] * count)
+                sql = f"INSERT OR REPLACE INTO {table} VALUES {marks} {clash}"
+                self.all(sql, *values[: count * width])
+                del values[: count * width]
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -214,7 +221,7 @@ class CrawlState:
             self.insert(
                 "JOB_urls",
                 (
-                    (number, host_of(task.url), done, *task[:TASK_SIZE])
+                    (number, host_of(task.url), int(done), *task[:TASK_SIZE])
                     for number, done, task in rows
                 ),
                 f"ON CONFLICT (id) DO UPDATE SET {changed}",

@@ -3,7 +3,7 @@
 from itertools import islice
 
 from spider_base.output.results import Results
-from spider_base.output.summary import Source, Summary
+from spider_base.output.summary import MAX_ALIKE, MAX_ROWS, Source, Summary
 from spider_base.reasons import CODE_ERRORS, Reason
 from spider_base.text import counted
 from spider_base.values import DEPARTURES, BrokenLink, Change, Outcome, Role, Wait
@@ -82,6 +82,10 @@ def count(results: Results, summary: Summary) -> None:
                 summary.saved += number
     if summary.reasons[Outcome.SKIPPED, Reason.OUT_OF_SCOPE]:
         summary.outside_hosts = results.hosts_out_of_scope()
-    for link in results.broken_links():
-        if not link.is_known:
-            summary.broken_links.add(link.url, link.reason, Source(link), link.text)
+    table = summary.broken_links
+    for url, number in results.new_broken_urls():
+        if len(table.rows) < MAX_ROWS:
+            for link in results.broken_links(url, MAX_ALIKE):
+                table.add(url, link.reason, Source(link), link.text)
+            table.total, table.counts[url] = table.total - table.counts[url], number
+        table.total += number

@@ -54,10 +54,9 @@ def setup(spider: Crawl, options: Options) -> None:
     def mark(link: Link, page: Page) -> Link:
         if link.kind is not Kind.PAGE or not page.is_html or "#" in link.url:
             return link
-        path, pairs = split(link.url)
-        if path != page.url.partition("?")[0] or not page.memo(views_of).is_view(pairs, link.text):
-            return link
-        return link if link in page.followed else link.replace(kind=Kind.VIEW)
+        is_same_path = link.url.partition("?")[0] == page.url.partition("?")[0]
+        is_view = is_same_path and page.memo(views_of).is_view(split(link.url)[1], link.text)
+        return link.replace(kind=Kind.VIEW) if is_view and link not in page.followed else link
 
     spider.on_link(mark, marks="?")
 

@@ -119,9 +119,9 @@ def line_of(result: Result) -> str:
 def _write_broken_links(spider: Crawl) -> None:
     with (
         spider.output.text_file("error_links.log") as log_file,
-        spider.output.text_file("broken_links.csv", "utf-8-sig") as sheet_file,
+        spider.output.text_file("broken_links.csv") as sheet_file,
     ):
-        sheet_file.write("url,source,status,reason,text,line,file\r\n")
+        sheet_file.write("\ufeffurl,source,status,reason,text,line,file\r\n")
         for link in spider.results.broken_links():
             log_file.write(f"{csv_cell(link.url)},{csv_cell(link.source)}\n")
             sheet_file.write(",".join(map(spreadsheet_cell, link[:7])) + "\r\n")
