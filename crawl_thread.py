@@ -21,16 +21,14 @@ from spider_base.fetch.download import Downloads, error_body
 from spider_base.fetch.walls import is_challenge
 from spider_base.frontier.robots import MAX_ROBOTS_SIZE, RobotsTxt, parse_robots
 from spider_base.hooks import HookRunner
+from spider_base.load import Load
 from spider_base.markup.formats import identify
 from spider_base.messages import Request
 from spider_base.output.results import Results
 from spider_base.page import Page
-from spider_base.processes import CORES
 from spider_base.reasons import Reason
 from spider_base.values import NO_LINKS, Assignment, Attempt, Kind, Links, Outcome, Task, Tier
 from url_table import UrlTable
-
-_LONGEST_TURN = 0.1  # Seconds that huge pages can hold up the parsing of others.
 
 
 @dataclass(eq=False)
@@ -46,7 +44,7 @@ class Worker:
     results: Results
     config: Config
     policy: Policy
-    parsers: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(CORES))
+    load: Load
     asking_robots: threading.Lock = field(default_factory=threading.Lock)
 
     def run(self) -> None:
@@ -93,7 +91,14 @@ class Worker:
             elif not self.stores and not self.policy.unused_bodies:
                 request.read = "markup" if task.tier == Tier.INSIDE else "none"
         previous, notes = self.results.earlier(task.url), work.earlier.notes if work.earlier else {}
-        return Page(request, task.url, previous=previous, last_round=work.earlier, notes=notes)
+        return Page(
+            request,
+            task.url,
+            previous=previous,
+            last_round=work.earlier,
+            notes=notes,
+            pool=self.load.pool,
+        )
 
     def fetch(self, page: Page) -> None:
         request = page.request
@@ -114,6 +119,7 @@ class Worker:
                 page.media_type = identify(page.task, page.content_type, b"")[0]
                 page.failure = fault_of(page)
         page.elapsed = time.monotonic() - page.sent
+        self.load.observe(page.elapsed)
         if is_challenge(page):
             page.failure = PageError(Reason.CHALLENGE, Outcome.UNVERIFIED)
         elif request.method == "GET" and self._is_notice(page):
@@ -137,8 +143,6 @@ class Worker:
         elif stored := _stored_links(page):
             links = stored
         else:
-            # Pages that arrive together are parsed in turn, so the first is done first.
-            has_turn = self.parsers.acquire(timeout=_LONGEST_TURN)
             try:
                 links = parse_links(page, self.config.user_agent)
             except (PageError, MemoryError):
@@ -146,9 +150,6 @@ class Worker:
             except BaseException as error:  # A native library's panic is no Exception.
                 page.code_error = self.hooks.blame(page.url, error, Reason.OWN_ERROR)
                 return NO_LINKS  # The page is still saved.
-            finally:
-                if has_turn:
-                    self.parsers.release()
         return self.hooks.edit_links(links, page)
 
     def save(self, page: Page) -> None:

@@ -28,6 +28,7 @@ from spider_base.config.settings import Sections
 from spider_base.fetch.download import Downloads
 from spider_base.frontier.scope import Scope
 from spider_base.hooks import HookRunner
+from spider_base.load import TICK, Load
 from spider_base.output import verdicts
 from spider_base.output.folder import Folder
 from spider_base.output.state import CrawlState
@@ -189,8 +190,11 @@ class Spider(Crawl):
         table, summary = self._table, self._summary
         downloads = self._downloads = Downloads(self.config, self.output)
         parts = self._client, downloads, self._runner, self._stores, self.results
-        self._worker = Worker(self._queue, table, *parts, self.config, self.policy)
+        load = Load(self.config.thread_count)
+        self._worker = Worker(self._queue, table, *parts, self.config, self.policy, load)
         threads = start_threads(self._worker)
+        if not (self._stores.kinds() or self._runner.has("page")):
+            load.may_confine(threads)
         try:
             give_up, next_commit = math.inf, time.monotonic() + 1
             while not table.is_sealed and (now := time.monotonic()) < give_up:
@@ -201,11 +205,13 @@ class Spider(Crawl):
                 if now >= next_commit:
                     table.commit()
                     next_commit = now + 1
-                if not table.dispatch(patience=0.1) and not self._finds_more():
+                load.tick()
+                if not table.dispatch(TICK, load.most_tasks) and not self._finds_more():
                     break
         finally:
             table.seal()
             self._client.http.abort()
+            load.pool.close()
             for _ in threads:
                 self._queue.put(None)
             give_up = time.monotonic() + 0.5

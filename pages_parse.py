@@ -5,6 +5,7 @@ robots rules are applied to them.
 """
 
 from collections.abc import Iterator
+from itertools import chain
 from urllib.parse import unquote
 
 from spider_base.frontier.robots import product_token
@@ -12,20 +13,46 @@ from spider_base.markup import frameworks, scripts, syntaxes
 from spider_base.markup.formats import Format
 from spider_base.markup.scan import Hrefs, add_found, add_spans
 from spider_base.page import Page
-from spider_base.urls import resolve, resolve_all, resolve_header, route_of
+from spider_base.urls import resolve, resolve_header, resolve_texts, route_of
 from spider_base.values import Kind, Links
 
 
 def parse_links(page: Page, user_agent: str = "") -> Links:
-    hrefs: Hrefs = {}
-    base, encoding = page.url, "utf-8"
     robots = page.headers.getlist("x-robots-tag")
     if page.format in (Format.HTML, Format.SVG):
-        hrefs, base = page.scan().hrefs, page.base
-        if not all("".join(texts).isascii() for texts in hrefs.values()):
-            encoding = page.encoding
-        robots += page.scan().robots
-    elif page.format is Format.CSS:
+        links, robots = page.scan().links, robots + page.scan().robots
+    else:
+        found = ((kind, resolve_texts(each, page.url)) for kind, each in _hrefs(page).items())
+        links = Links({kind: urls for kind, urls in found if urls}, {})
+    if page.url.endswith(frameworks.NAMES) or (page.is_html and Kind.GUESS in links.found):
+        guesses = (
+            frameworks.beside_page(page.url, page.scan().hrefs.get(Kind.GUESS, {}))
+            if page.is_html
+            else frameworks.beside_file(page.url, page.body)
+        )
+        links = _with(links, Kind.GUESS, resolve_texts(dict.fromkeys(guesses, ""), page.url))
+    if page.rendered:
+        links = _with(links, Kind.PAGE, dict(_routes(page)))._replace(edited=True, packed=b"")
+    for span in chain(*map(syntaxes.refresh, page.headers.getlist("refresh"))):
+        if url := resolve_header(span.href, page.url):
+            links = _with(links, Kind.PAGE, {url: ""})
+    if robots and _says_nofollow(robots, product_token(user_agent)):
+        for kind in (Kind.PAGE, Kind.FEED, Kind.MACHINE):
+            rest = {other: urls for other, urls in links.found.items() if other != kind}
+            unfollowed = links.found.get(kind, {})
+            links = _with(Links(rest, {}, links.edited), Kind.NOFOLLOW, unfollowed)
+    return links
+
+
+def _with(links: Links, kind: Kind, texts: dict[str, str]) -> Links:
+    new = {url: text for url, text in texts.items() if url not in links.found.get(kind, ())}
+    return links.union(Links({kind: new}, {})) if new else links
+
+
+def _hrefs(page: Page) -> Hrefs:
+    """Of a body that is neither HTML nor SVG."""
+    hrefs: Hrefs = {}
+    if page.format is Format.CSS:
         add_spans(hrefs, syntaxes.css(page.text), Kind.ASSET)
     elif page.format is Format.SCRIPT:
         add_found(hrefs, scripts.script_links(page.text, page.url))
@@ -37,25 +64,7 @@ def parse_links(page: Page, user_agent: str = "") -> Links:
         from spider_base.markup.sitemaps import read_sitemap  # Most crawls never load lxml.
 
         hrefs = read_sitemap(page.body)
-
-    found = {kind: _resolved(texts, base, encoding) for kind, texts in hrefs.items()}
-    if page.url.endswith(frameworks.NAMES) or (page.is_html and Kind.GUESS in hrefs):
-        guesses = (
-            frameworks.beside_page(page.url, hrefs.get(Kind.GUESS, {}))
-            if page.is_html
-            else frameworks.beside_file(page.url, page.body)
-        )
-        if urls := _resolved(dict.fromkeys(guesses, ""), page.url, "utf-8"):
-            found.setdefault(Kind.GUESS, {}).update(urls)
-    if page.rendered:
-        found.setdefault(Kind.PAGE, {}).update(_routes(page))
-    for span in syntaxes.refresh(page.headers.get("refresh", "")):
-        if url := resolve_header(span.href, page.url):
-            found.setdefault(Kind.PAGE, {}).setdefault(url, "")
-    if robots and _says_nofollow(robots, product_token(user_agent)):
-        for kind in (Kind.PAGE, Kind.FEED, Kind.MACHINE):
-            found.setdefault(Kind.NOFOLLOW, {}).update(found.pop(kind, {}))
-    return Links({kind: urls for kind, urls in found.items() if urls}, {}, edited=page.rendered)
+    return hrefs
 
 
 def _routes(page: Page) -> Iterator[tuple[str, str]]:
@@ -67,15 +76,6 @@ def _routes(page: Page) -> Iterator[tuple[str, str]]:
             href = href.partition("?id=")[0]
         if (route := route_of(href)) and (url := resolve(href, page.base)):
             yield url + route, text
-
-
-def _resolved(texts: dict[str, str], base: str, encoding: str) -> dict[str, str]:
-    if "" in texts:  # A link to the page itself.
-        texts = texts.copy()
-        del texts[""]
-    urls = dict(zip(resolve_all(texts, base, encoding), texts.values(), strict=True))
-    urls.pop("", None)
-    return urls
 
 
 def _says_nofollow(directives: list[str], token: str) -> bool:

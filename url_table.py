@@ -17,7 +17,6 @@ from spider_base.fetch import open_files
 from spider_base.fetch.walls import Notices
 from spider_base.frontier.health import Rules, State
 from spider_base.frontier.hosts import Hosts
-from spider_base.frontier.load import TICK, Load
 from spider_base.frontier.local import LocalFrontier
 from spider_base.frontier.offers import Offers
 from spider_base.frontier.robots import Robots, RobotsTxt
@@ -89,7 +88,8 @@ class UrlTable:
         parts = self._frontier, self._offers, self._robots, self._hosts, results
         self._settler = Settler(config, policy, *parts)
         self.notices = Notices()
-        self._load = Load(min(config.thread_count, open_files.most_threads()), policy.busy_threads)
+        self._threads = min(config.thread_count, open_files.most_threads())
+        self._most_running: float = self._threads
         self._running: dict[int, Assignment] = {}  # By id.
         self._due: list[Assignment] = []  # Not started yet.
         self._moves_reviewed = 0
@@ -123,12 +123,11 @@ class UrlTable:
             self._frontier.commit()
         self._wake.set()
 
-    def dispatch(self, patience: float) -> bool:
+    def dispatch(self, patience: float, most_tasks: float = math.inf) -> bool:
         """Start what is due, and wait for at most `patience`. False when the crawl is over."""
         with self._lock:
             self._wake.clear()
-            self._load.observe(None)
-            patience = patience if self._load.limit == self._load.most else min(patience, TICK)
+            self._most_running = min(self._threads, most_tasks)
             self._start_due()
             if self._is_rest_done():
                 self._wind_up()
@@ -208,7 +207,6 @@ class UrlTable:
         with self._lock:
             if self.is_sealed or not self._running.pop(id(work), None):
                 return None
-            self._load.observe(attempt.result.elapsed)
             if robots:
                 attempt = self._robots.learn(work.task, attempt, robots)
             elif self.notices.known:
@@ -285,7 +283,7 @@ class UrlTable:
         return max(given, self._robots.file(task.url).delay, self._hosts.of(task).interval)
 
     def _has_room(self) -> bool:
-        return not self._paused and len(self._running) < self._load.limit
+        return not self._paused and len(self._running) < self._most_running
 
     def _due_in(self) -> float:
         if not self._has_room():

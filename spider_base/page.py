@@ -12,9 +12,10 @@ from urllib3 import HTTPHeaderDict
 
 from spider_base.errors import PageError
 from spider_base.markup.formats import SNIFFED, Format, decode, encoding_of, identify
-from spider_base.markup.scan import UTF_8, Scan, scan
+from spider_base.markup.scan import UTF_8, Scan, scan_page
 from spider_base.messages import Request, Response
 from spider_base.payload import Payload
+from spider_base.processes import Pool
 from spider_base.text import json_line
 from spider_base.urls import resolve, resolve_all
 from spider_base.values import Kind, Link, Outcome, Result, Role, Task, Tier
@@ -65,6 +66,7 @@ class Page:
     waited: float = 0  # Seconds until the answer began.
     sent: float = field(default_factory=time.monotonic, repr=False)
     answered_by: str = ""  # Its own URL, unless a plug-in's Fetcher went elsewhere.
+    pool: Pool = field(default=Pool(), repr=False)
     _encoding: str = field(default="", repr=False)
     _text: str | None = field(default=None, repr=False)
     _scan: Scan | None = field(default=None, repr=False)
@@ -170,12 +172,10 @@ class Page:
             content_type = self.headers.get("content-type")
             if self.drawn is not None:
                 body, content_type = self.drawn.encode(), UTF_8
-            self._scan = scan(body, content_type, anchors=anchors)
+            more = content_type, self.answered_by or self.url, anchors
+            self._scan = self.pool.call(scan_page, body, *more, holds_gil=False)
+            self._scan.body = self._scan.body or body
         return self._scan
-
-    def use_scan(self, found: Scan) -> None:
-        """Take a scan of this body that was made elsewhere."""
-        self._scan = found
 
     @property
     def tree(self) -> "Element":
@@ -230,7 +230,9 @@ class Page:
         """The main content of an HTML page."""
         from spider_base.markup.markdown import markdown_of  # Slow to import.
 
-        return markdown_of(self.text, self.base, self.content_selector) if self.is_html else ""
+        if not self.is_html:
+            return ""
+        return self.pool.call(markdown_of, self.text, self.base, self.content_selector)
 
     @property
     def metadata(self) -> dict[str, Any]:

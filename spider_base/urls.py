@@ -73,6 +73,16 @@ def resolve_all(hrefs: Collection[str], base: str, encoding: str = "utf-8") -> l
     return [resolve(href, base) or "" if url is None else url for href, url in pairs]
 
 
+def resolve_texts(texts: dict[str, str], base: str, encoding: str = "utf-8") -> dict[str, str]:
+    """href -> link text, as URL -> link text."""
+    if "" in texts:  # A link to the page itself.
+        texts = texts.copy()
+        del texts[""]
+    urls = dict(zip(resolve_all(texts, base, encoding), texts.values(), strict=True))
+    urls.pop("", None)
+    return urls
+
+
 def _encode_query(href: str, encoding: str) -> str:
     """Browsers send a query in the page's encoding, and a path in UTF-8."""
     path, _, query = href.partition("?")

@@ -9,6 +9,7 @@ import json
 import sys
 from collections.abc import Iterator, Mapping
 from enum import Enum, StrEnum, auto
+from itertools import compress, repeat
 from typing import Any, Final, NamedTuple, Self
 
 from spider_base.reasons import NO_RESPONSE, RETRYABLE, Reason, cause_of
@@ -21,7 +22,7 @@ else:
 # Thread-safe, as long as each call ends its frame.
 _packer = zstd.ZstdCompressor(
     options={
-        zstd.CompressionParameter.compression_level: 1,
+        zstd.CompressionParameter.compression_level: -1,
         zstd.CompressionParameter.checksum_flag: 1,
     }
 )
@@ -216,6 +217,7 @@ class Links(NamedTuple):
     edited: bool = False  # Plug-ins changed them, so the same body may give others next time.
     scanner: int = SCANNER
     payloads: dict[str, str] = {}  # noqa: RUF012 (It is never changed.)
+    packed: bytes = b""  # What `pack` gives, if the scan has done that already.
 
     @property
     def are_reusable(self) -> bool:
@@ -227,9 +229,9 @@ class Links(NamedTuple):
 
         URLs and texts are joined by line feeds, which neither can hold. All JSON takes 7x as long.
         """
-        if not self.found:
-            return b""
-        parts = [json.dumps(self[1:]) if self[1:] != _USUAL else _PACKED_USUAL]
+        if self.packed or not self.found:
+            return self.packed
+        parts = [json.dumps(self[1:-1]) if self[1:-1] != _USUAL else _PACKED_USUAL]
         for kind, texts in self.found.items():
             parts += kind, "\n".join(texts), "\n".join(texts.values())
         return _packer.compress("\0".join(parts).encode(errors="replace"), _packer.FLUSH_FRAME)
@@ -250,8 +252,8 @@ class Links(NamedTuple):
         _, *parts = _parts(packed)
         for kind, joined, texts in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
             if not wanted.keys().isdisjoint(urls := joined.split("\n")):
-                pairs = zip(urls, texts.split("\n"), strict=True)
-                yield from ((kind, url, text) for url, text in pairs if url in wanted)
+                found = zip(repeat(kind), urls, texts.split("\n"))
+                yield from compress(found, map(wanted.__contains__, urls))
 
     def union(self, other: "Links") -> "Links":
         kinds = self.found | other.found
@@ -265,7 +267,7 @@ def _parts(packed: bytes) -> list[str]:
 
 
 NO_LINKS: Final = Links({}, {})
-_USUAL = NO_LINKS[1:]
+_USUAL = NO_LINKS[1:-1]
 _PACKED_USUAL = json.dumps(_USUAL)
 RENAMED: Final = "_renamed"  # A note: each link that `on_link` hooks changed -> its new URL.
 

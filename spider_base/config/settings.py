@@ -44,7 +44,6 @@ class Policy:
     unsaved_assets: bool = True  # Assets that target_url keeps from the stores are asked for.
     unused_bodies: bool = True  # Bodies that no store or `on_page` hook gets are downloaded.
     folder_robots: bool = True  # The robots rules of a folder seed are obeyed.
-    busy_threads: int | None = None  # Tasks in flight while the CPU is the limit.
     max_repeats: int = 20  # How often hooks may ask for one URL again.
     tools: re.Pattern[str] | None = None  # Page links in scope that it finds are skipped.
 

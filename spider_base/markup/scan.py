@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import zip_longest
 
 import frostwork
@@ -17,8 +17,8 @@ from w3lib.encoding import http_content_type_encoding
 from spider_base.markup import scripts, syntaxes
 from spider_base.markup.formats import decode, encoding_of, sniffable
 from spider_base.markup.places import ANY_ELEMENT, ELEMENTS, ONLY_IF, Place, places
-from spider_base.urls import resolve
-from spider_base.values import Kind
+from spider_base.urls import resolve, resolve_texts
+from spider_base.values import NO_LINKS, Kind, Links
 
 MAX_TEXT_LENGTH = 200
 UTF_8 = "text/html; charset=utf-8"
@@ -47,14 +47,16 @@ _ONLY = {
 _USUAL_GROUPS = "link", "meta", "img", "source", "iframe"
 _USUAL_COLUMNS = {
     "script::attr(src)": ELEMENTS["script"]["src"],
-    r"script::attr(xlink\:href)": ELEMENTS["script"]["xlink:href"],
-    r"a::attr(xlink\:href)": ELEMENTS["a"]["xlink:href"],
     '[style*="("]::attr(style)': ANY_ELEMENT["style"],
     "style::text": ANY_ELEMENT["style"],
 }
-_SIGNS_OF_OTHERS = """:is([href]:not(a):not(link),
-    [src]:not(img):not(script):not(source):not(iframe), video, audio, image, use, feimage, frame,
-    object, param, template, [background], [data-bg], [data-background], [data-background-image])"""
+_SIGNS_OF_OTHERS = {
+    # The commonest elements are ruled out first, which is quicker.
+    "rare tag": """:not(span):not(a):not(div):not(code):not(li):is(video, audio, image, use, base,
+        feimage, frame, object, param, template, area, embed, track, bgsound, input[src],
+        script[href])""",
+    "rare attribute": ":is([background], [data-bg], [data-background], [data-background-image])",
+}
 # A template's content is a pattern for scripts to fill in, unless it is a shadow root.
 _INERT = "template:not([shadowrootmode])"
 
@@ -95,62 +97,57 @@ def _with_anchor_texts(schema: frostwork.Page, anchor: str) -> frostwork.Page:
     return schema
 
 
-def _first_pass() -> _Pass:
+@cache
+def _first_pass(anchors: bool) -> _Pass:
     first = _Pass(_USUAL_GROUPS, _USUAL_COLUMNS)
-    _with_anchor_texts(first.schema, 'a[href]:not([href^="#"])')
-    first.schema.field_all("code", "script::text")
-    first.schema.one("others", _SIGNS_OF_OTHERS, {})
+    schema = _with_anchor_texts(first.schema, 'a[href]:not([href^="#"])')
+    schema.field_all("code", "script::text")
+    schema.field("rare link", r":is(a, script)::attr(xlink\:href)")
+    for name, selector in _SIGNS_OF_OTHERS.items():
+        schema.one(name, selector, {})
+    if anchors:
+        schema.field_all("anchors", "[id]::attr(id), a::attr(name)")
+        schema.field_all("own", 'a[href^="#"]::attr(href)')
     return first
 
 
-_FIRST, _FIRST_WITH_ANCHORS = _first_pass(), _first_pass()
-_FIRST_WITH_ANCHORS.schema.field_all("anchors", "[id]::attr(id), a::attr(name)")
-_FIRST_WITH_ANCHORS.schema.field_all("own", 'a[href^="#"]::attr(href)')
-_HYPERLINKS = _with_anchor_texts(_Pass(("img", "area"), {}).schema, "a[href]")
+@cache
+def _second_pass() -> _Pass:
+    second = _Pass(_GROUPS.keys() - set(_USUAL_GROUPS), _other_columns())
+    second.schema.field("base", "base::attr(href)")
+    second.schema.field("inert", f"{_INERT} *::attr(href), {_INERT} *::attr(src)")
+    return second
+
+
+@cache
+def _hyperlinks_pass() -> frostwork.Page:
+    return _with_anchor_texts(_Pass(("img", "area"), {}).schema, "a[href]")
+
+
 _META = frostwork.Page()
 _META.many("meta", "meta", {name: f"::attr({name})" for name in ("name", "property", "content")})
-_SECOND = _Pass(_GROUPS.keys() - set(_USUAL_GROUPS), _other_columns())
-_SECOND.schema.field("base", "base::attr(href)")
-_SECOND.schema.field("inert", f"{_INERT} *::attr(href), {_INERT} *::attr(src)")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Scan:
     hrefs: Hrefs
     has_anchors: bool
     anchors: list[str]  # What a #fragment can name.
     raw_hrefs: list[str]  # With `anchors`, each href of an <a> or <area>, with its fragment.
     inline_scripts: list[str]
-    _links: list[dict[str, str | None]]
-    _metas: list[dict[str, str | None]]
+    canonical: str | None  # As the page writes it.
+    robots: list[str]  # The <meta> tags that may be for robots, as X-Robots-Tag headers would be.
+    sends_on: bool  # A <meta> tag sends the browser to another URL.
     _base: str | None
     _encoding: str | None
     body: bytes  # For the further passes.
-
-    @property
-    def canonical(self) -> str | None:
-        """As the page writes it."""
-        return next(
-            (r["href"] for r in self._links if "canonical" in (r["rel"] or "").lower()), None
-        )
-
-    @property
-    def robots(self) -> list[str]:
-        """The <meta> tags that may be for robots, in the form of X-Robots-Tag headers."""
-        tags = ((row["name"], (row["content"] or "").lower()) for row in self._metas)
-        return [f"{name}: {content}" for name, content in tags if name and "no" in content]
+    links: Links = NO_LINKS  # The hrefs as URLs. See `scan_page`.
 
     @property
     def meta_tags(self) -> list[tuple[str, str]]:
         """The name or property, and the content. It is a pass."""
         rows = _META.extract(self.body, self._encoding).value("meta")
         return [((r["property"] or r["name"] or "").lower(), r["content"] or "") for r in rows]
-
-    @property
-    def sends_on(self) -> bool:
-        """Whether a <meta> tag sends the browser to another URL."""
-        rows = (r for r in self._metas if (r["http-equiv"] or "").lower() == "refresh")
-        return any(any(syntaxes.refresh(row["content"] or "")) for row in rows)
 
     def base_for(self, url: str) -> str:
         """What the page's relative links start from, if it came from `url`."""
@@ -193,8 +190,9 @@ def scan(
 ) -> Scan:
     """Without `anchors`, it is quicker, and leaves out ids and the links to the page's own."""
     body, label = sniffable(body), http_content_type_encoding(content_type)
-    first = (_FIRST_WITH_ANCHORS if anchors else _FIRST).schema.extract(body, label)
-    second = None if first.value("others") is None else _SECOND.schema.extract(body, label)
+    first = _first_pass(anchors).schema.extract(body, label)
+    is_usual = all(first.value(name) is None for name in ("rare link", *_SIGNS_OF_OTHERS))
+    second = None if is_usual else _second_pass().schema.extract(body, label)
     if second and has_templates and second.get("inert") is not None:
         body = _without_templates(decode(body, encoding_of(body, content_type)))
         return scan(body, UTF_8, anchors=anchors, has_templates=False)
@@ -203,9 +201,9 @@ def scan(
     hrefs: Hrefs = {Kind.PAGE: pages}
     for href in [href for href in pages if ":" in href and not href.startswith("http")]:
         add_spans(hrefs, syntaxes.single(href), Kind.PAGE, pages.pop(href))  # It may be a script.
-    _FIRST.add_links(first, hrefs)
+    _first_pass(anchors).add_links(first, hrefs)
     if second:
-        _SECOND.add_links(second, hrefs)
+        _second_pass().add_links(second, hrefs)
     for code in first.get_all("code"):
         if "import" in code:
             read = scripts.import_map_links if scripts.JSON.match(code) else scripts.script_links
@@ -216,13 +214,39 @@ def scan(
                 hrefs.setdefault(kind, {}).update(texts)
     areas = [row["href"] or "" for row in second.value("area")] if second else []
     raw = list({*first.get_all("hrefs"), *first.get_all("own"), *areas}) if anchors else []
-    head = first.value("link"), first.value("meta"), second.get("base") if second else None
-    facts = anchors, first.get_all("anchors"), raw, first.get_all("code"), *head
-    return Scan(hrefs, *facts, label, body)
+    links, metas = first.value("link"), first.value("meta")
+    rules = ((row["name"], (row["content"] or "").lower()) for row in metas)
+    refreshes = (row for row in metas if (row["http-equiv"] or "").lower() == "refresh")
+    return Scan(
+        {str(kind): texts for kind, texts in hrefs.items()},  # Strings are quicker to unpickle.
+        anchors,
+        first.get_all("anchors"),
+        raw,
+        first.get_all("code"),
+        next((row["href"] for row in links if "canonical" in (row["rel"] or "").lower()), None),
+        [f"{name}: {content}" for name, content in rules if name and "no" in content],
+        any(any(syntaxes.refresh(row["content"] or "")) for row in refreshes),
+        second.get("base") if second else None,
+        label,
+        body,
+    )
+
+
+def scan_page(body: bytes, content_type: str | None, url: str, anchors: bool) -> Scan:
+    """With its `links`. It may be made in another process, so a body that the caller has is left
+    out."""
+    found = scan(body, content_type, anchors=anchors)
+    is_ascii = "".join(map("".join, found.hrefs.values())).isascii()
+    base, encoding = found.base_for(url), "utf-8" if is_ascii else encoding_of(body, content_type)
+    urls = ((kind, resolve_texts(texts, base, encoding)) for kind, texts in found.hrefs.items())
+    links = Links({kind: texts for kind, texts in urls if texts}, {})
+    found.links = links._replace(packed=links.pack())
+    found.body = b"" if found.body is body else found.body
+    return found
 
 
 def hyperlinks(body: bytes, encoding: str | None) -> dict[str, str]:
-    item = _HYPERLINKS.extract(sniffable(body), encoding)
+    item = _hyperlinks_pass().extract(sniffable(body), encoding)
     areas = {row["href"]: _label(row) for row in item.value("area") if row["href"]}
     return areas | _anchor_texts(item, keep_fragments=True)
 

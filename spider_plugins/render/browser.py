@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 from playwright.async_api import Browser as Chromium
 from playwright.async_api import Error, Playwright, async_playwright
 
+from spider_base.load import use_all_cores
 from spider_base.plugin import Config
 from spider_plugins.render.cache import Answer
 from spider_plugins.render.loads import Loads
@@ -55,6 +56,7 @@ class Browser:
     def __init__(self, config: Config) -> None:
         self._config, self._loop = config, asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._loop.call_soon(use_all_cores)  # The browser inherits them from this thread.
         self._thread.start()
         self._fetchers = ThreadPoolExecutor(TABS * _REQUESTS_OF_A_TAB)
         self._playwright: Playwright | None = None

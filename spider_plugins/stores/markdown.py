@@ -19,7 +19,6 @@ from spider_base.plugin import (
 )
 from spider_base.text import json_line
 from spider_plugins.records.kept import tell_of_misses
-from spider_plugins.stores.converters import Converters
 
 
 def setup(spider: Crawl, options: Options) -> None:
@@ -70,8 +69,7 @@ class MarkdownStore:
     thread_safe = True
 
     def __init__(self, spider: Crawl) -> None:
-        self._spider, self._converters = spider, Converters()
-        self.close = self._converters.close
+        self._spider = spider
 
     def _name(self, url: str) -> str:
         name = self._spider.name_for(url, "text/html")
@@ -82,7 +80,7 @@ class MarkdownStore:
             return
         output, name = self._spider.output, self._name(page.url)
         head = f"---\nurl: {json_line(page.url)}title: {json_line(page.scan().title)}---\n\n"
-        content = head.encode(errors="replace") + self._converters.convert(page)
+        content = (head + page.markdown).encode(errors="replace")
         with suppress(OSError):
             if Path(output.file(name)).read_bytes() == content:
                 return

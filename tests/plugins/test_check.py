@@ -1,7 +1,6 @@
 import json
 import ssl
 import subprocess
-import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -10,7 +9,6 @@ import trustme
 
 from loopback import answer, links, moved, raw, text
 from mini_spider import ConfigError
-from spider_plugins.jobs.check import ahead
 
 
 @pytest.fixture
@@ -317,13 +315,3 @@ def test_any_fault_can_be_made_known(public, check):
     check(folder, baseline="known.txt", update_baseline=True)
     summary = check(folder, baseline="known.txt")
     assert (summary.status, summary.figures["known"]) == (0, "4")
-
-
-@pytest.mark.parametrize("program", [sys.executable, "/bin/false", "/nowhere"])
-def test_a_large_folder_gives_the_same_whoever_scans_it(public, check, monkeypatch, program):
-    monkeypatch.setattr(sys, "executable", program)
-    monkeypatch.setattr(ahead, "CORES", 2)
-    files = {f"{n}.html": f"<p id=p{n}>" + links(f"{n + 1}.html#p{n + 1}") for n in range(400)}
-    files["350.html"] += "<template><a href=no></a></template>" + links("#no")
-    summary = check(public(files), ignore_urls="/30")
-    assert list(places(summary)) == ["350.html#no", "400.html"]

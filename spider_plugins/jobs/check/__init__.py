@@ -28,7 +28,6 @@ from spider_plugins.forms.walls import leads_to_login
 from spider_plugins.jobs import soft_404
 from spider_plugins.jobs.accept import ask_as_browser
 from spider_plugins.jobs.check import anchors
-from spider_plugins.jobs.check.ahead import Ahead
 from spider_plugins.jobs.check.baseline import Baseline
 from spider_plugins.jobs.check.sources import Sources
 
@@ -43,7 +42,7 @@ _IMAGE_KEYS = {"image", "logo", "thumbnail", "thumbnailUrl", "primaryImageOfPage
 
 
 def setup(spider: Crawl, options: Options) -> None:
-    config, sources, ahead = spider.config, Sources(spider), Ahead(spider)
+    config, sources = spider.config, Sources(spider)
     baseline = Baseline(spider, config.baseline) if config.baseline else None
     spider.set_policy(resume=False, extra_depth=1, unused_bodies=False, folder_robots=False)
     spider.on_request(ask_as_browser)
@@ -58,7 +57,6 @@ def setup(spider: Crawl, options: Options) -> None:
             page.reject("the server sends an HTML page in its place", Outcome.BROKEN)
         elif page.size is not None:
             sources.keep(page)
-            ahead.hand_over(page)
             if page.is_html and page.in_scope:
                 anchors.note_anchors(page)
                 if page.depth <= config.max_depth:

@@ -1,10 +1,7 @@
-import shutil
-
 import pytest
 
 from loopback import answer, links, tree
 from spider_base.markup.markdown import markdown_of
-from spider_plugins.stores import converters
 
 MENU = "<nav><a href=/>Menu</a></nav>"
 
@@ -62,18 +59,6 @@ def test_metadata(site, spider):
     <script type=application/ld+json>{</script>Text"""
     [metadata] = (page.metadata for page in spider(site({"/": head}).url).pages())
     assert list(metadata.values()) == ["T", "D", "de", [{"a": 1}], {"type": "book"}]
-
-
-def test_other_processes_write_the_same(site, crawl, output, monkeypatch):
-    s = site(tree(20))
-    crawl(s.url, stores="markdown")
-    here = output.files("markdown")
-    shutil.rmtree(output.path)
-    monkeypatch.setattr(converters, "_WORTH_IT", 0)
-    monkeypatch.setattr(converters, "CORES", 2)
-    monkeypatch.setattr(converters, "markdown_of", None)
-    crawl(s.url, stores="markdown")
-    assert (output.files("markdown"), len(here)) == (here, 20)
 
 
 def test_a_content_selector_that_never_matches_is_named(site, crawl):

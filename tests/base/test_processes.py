@@ -1,0 +1,83 @@
+import os
+import shutil
+import signal
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from loopback import links
+from spider_base import load, processes
+from spider_base.processes import Pool
+
+PID = "__import__('os').getpid()"
+
+
+@pytest.fixture
+def pool():
+    pool = Pool(most_callers=8)
+    assert pool.call(eval, PID) == os.getpid()
+    pool.grow()
+    while pool.call(eval, PID) == os.getpid():  # It is still starting.
+        time.sleep(0.01)
+    yield pool
+    pool.close()
+
+
+def test_each_caller_gets_its_own_answer(pool):
+    texts = [f"text {n} " * (n % 7 * 9000) for n in range(200)]
+    with ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(lambda t: pool.call(str.upper, t), texts)) == [
+            text.upper() for text in texts
+        ]
+    assert [pool.call(eval, PID)] == pool.pids
+
+
+def test_an_exception_is_raised_in_the_caller(pool):
+    with pytest.raises(ValueError, match="tea"):
+        pool.call(int, "tea")
+    assert [pool.call(eval, PID)] == pool.pids
+
+
+def test_callers_do_the_work_of_a_process_that_dies(pool):
+    def call(number):
+        if number == 100:
+            os.kill(pool.pids[0], signal.SIGKILL)
+        return pool.call(int, str(number))
+
+    with ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(call, range(200))) == list(range(200))
+
+
+def test_no_process_outlives_the_pool(pool):
+    [pid] = pool.pids
+    pool.close()
+    with pytest.raises(ProcessLookupError):
+        os.kill(pid, 0)
+    assert pool.call(eval, PID) == os.getpid()
+
+
+@pytest.mark.parametrize("program", [sys.executable, "/bin/false", "/nowhere"])
+@pytest.mark.parametrize(("stores", "folder"), [("files", "pages"), ("markdown", "markdown")])
+def test_the_same_whoever_works(site, crawl, output, monkeypatch, program, stores, folder):
+    page = "<p>Thé {0}<template><a href=no></a></template><img src=i{0}.png>"
+    s = site({f"/{n or ''}": page.format(n) + links(f"{n + 1}?é", n + 1) for n in range(20)})
+
+    def run():
+        summary = crawl(s.url, stores=stores, max_depth=30)
+        found = output.files(folder), summary.broken_links.rows
+        shutil.rmtree(output.path)
+        return found
+
+    monkeypatch.setattr(load.Load, "tick", lambda _: None)
+    here, answers, call = run(), [], processes._Process.call
+    monkeypatch.setattr(sys, "executable", program)
+    monkeypatch.setattr(load.Load, "tick", lambda self: self.pool.pids or self.pool.grow())
+    monkeypatch.setattr(processes._Process, "_import", lambda p, _: setattr(p, "is_ready", True))
+    monkeypatch.setattr(
+        processes._Process, "call", lambda *a: (answers.append(call(*a)), answers[-1])[1]
+    )
+    assert run() == here
+    assert len(here[0]) == 20
+    assert any(answers) == ("python" in program) or sys.platform != "linux"
