@@ -21,6 +21,7 @@ from spider_base.page import LARGE_BODY, RECORDS, RECORDS_NAME, Page
 from spider_base.reasons import Reason, status_text
 from spider_base.values import (
     DEPARTURES,
+    DRAWN,
     MAX_HOPS,
     BrokenLink,
     Change,
@@ -37,6 +38,7 @@ from spider_base.values import (
 
 __all__ = [
     "DEPARTURES",
+    "DRAWN",
     "LARGE_BODY",
     "MAX_HOPS",
     "PERMANENT",

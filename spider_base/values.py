@@ -159,7 +159,8 @@ class Task(NamedTuple):
 
     def wants_more_than(self, other: "Task") -> bool:
         """Whether the URL has to be asked for again, if it was asked for as the other."""
-        return self.tier < other.tier or bool(self.payload and not other.payload)
+        is_now_page = self.role & Role.PAGE and other.role & (Role.PAGE | Role.DATA) == Role.DATA
+        return self.tier < other.tier or bool(is_now_page or (self.payload and not other.payload))
 
     def improves_on(self, other: "Task") -> bool:
         """Whether its links would get further than the other's did."""
@@ -269,6 +270,7 @@ def _parts(packed: bytes) -> list[str]:
 NO_LINKS: Final = Links({}, {})
 _USUAL = NO_LINKS[1:-1]
 _PACKED_USUAL = json.dumps(_USUAL)
+DRAWN: Final = "drawn"  # A note. See `Result.drawn`.
 RENAMED: Final = "_renamed"  # A note: each link that `on_link` hooks changed -> its new URL.
 
 
@@ -314,6 +316,11 @@ class Result(NamedTuple):
     @property
     def is_seed(self) -> bool:
         return bool(self.task.role & Role.SEED)
+
+    @property
+    def drawn(self) -> str | None:
+        """The file that has the markup which its scripts made."""
+        return self.notes.get(DRAWN) if DRAWN in (self.packed_notes or "") else None
 
     @property
     def renamed_links(self) -> dict[str, str]:

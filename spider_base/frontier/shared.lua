@@ -18,6 +18,7 @@
 -- An entry's state is 'waiting', 'later', 'flying', 'landed' (its host is free) or 'done'.
 
 local FORMAT, FIRST, SKIPPED = '2', -1e9, 3
+local PAGE, DATA = 1, 512 -- Role in values.py.
 local FORMAT_1 = {
   'url', 'tier', 'depth', 'hops', 'role', 'priority', 'referrer', 'refusal', 'trail', 'attempt', 'round'
 }
@@ -83,7 +84,10 @@ local function unpark()
 end
 
 local function is_nearer(a, b) return a.depth < b.depth or (a.depth == b.depth and a.hops < b.hops) end
-local function wants_more(a, b) return a.tier < b.tier or (a.tier ~= SKIPPED and a.payload and not b.payload) end
+local function wants_more(a, b)
+  local is_now_page = bit.band(a.role or 0, PAGE) > 0 and bit.band(b.role or 0, PAGE + DATA) == DATA
+  return a.tier < b.tier or (a.tier ~= SKIPPED and (is_now_page or (a.payload and not b.payload)))
+end
 local function improves(a, b) return wants_more(a, b) or is_nearer(a, b) or a.role ~= b.role end
 
 -- Task.merged in values.py. It is here too, as merging in the worker takes a second round trip.

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from spider_base.markup.scan import scan
 from spider_base.plugin import (
+    DRAWN,
     LARGE_BODY,
     Change,
     Crawl,
@@ -91,10 +92,10 @@ def _is_still_wanted(spider: Crawl, saved: Result) -> bool:
 
 
 def _may_differ(page: Page, previous: Result) -> bool:
-    drawn = page.notes.get("drawn")
+    drawn = page.notes.get(DRAWN)
     if drawn and not page.rendered:  # This time it could not be drawn.
         return False
-    return previous.sha256 != page.sha256 or drawn != previous.notes.get("drawn")
+    return previous.sha256 != page.sha256 or drawn != previous.drawn
 
 
 def _compare_digests(page: Page) -> None:

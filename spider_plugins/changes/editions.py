@@ -29,7 +29,7 @@ def edition_of(folder: Path, saved: Result | None) -> Edition | None:
     """None unless it is HTML, and its very bytes are still there."""
     if not (saved and saved.path and is_html(saved)):
         return None
-    if drawn := saved.notes.get("drawn"):
+    if drawn := saved.drawn:
         with suppress(OSError):
             return Edition(drawn, (folder / drawn).read_bytes(), UTF_8)
     if edition := _read(folder, saved.path, saved):

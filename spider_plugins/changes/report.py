@@ -103,7 +103,7 @@ class _Report:
                 None,
                 [
                     _file(old and old.name, "before"),
-                    _file(result.notes.get("drawn", result.path), "now"),
+                    _file(result.drawn or result.path, "now"),
                 ],
             )
         )

@@ -166,9 +166,8 @@ class _Copy:
 
     def _write(self, job: _Job) -> None:
         result, folder = job.result, posixpath.dirname(job.name)
-        drawn = result.notes.get("drawn")
-        content: bytes | Path = Path(self._file(drawn or result.path or ""))
-        content_type = UTF_8 if drawn else result.content_type
+        content: bytes | Path = Path(self._file(result.drawn or result.path or ""))
+        content_type = UTF_8 if result.drawn else result.content_type
 
         def local(url: str) -> str | None:
             target = job.targets.get(url)

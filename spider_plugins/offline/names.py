@@ -29,7 +29,7 @@ def rank(saved: Result) -> int:
 
 def digest_of(saved: Result) -> str:
     """Of what the copy is made from, which for a drawn page is not the body."""
-    return str(saved.notes.get("drawn") or saved.sha256)
+    return str(saved.drawn or saved.sha256)
 
 
 class Names:

@@ -1,6 +1,7 @@
 """Answers that the crawl and the browser both need, kept for one run so each is fetched once."""
 
 import json
+import re
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -12,6 +13,8 @@ from urllib3 import HTTPHeaderDict
 from spider_base.plugin import Fetcher, Page, Request, Response
 
 MAX_BODY = 32 * 2**20
+_PART = " in part"
+_OF_A_SCRIPT = re.compile("(?i)x-|hx-|turbo-")  # Such as X-Requested-With and HX-Request.
 
 
 class Answer(NamedTuple):
@@ -87,10 +90,12 @@ class Cache:
         if request.method != "GET":
             return _fetch(request, fetcher)
         with self._alone(request.url):
-            if not (answer := self.get(request.url)):
-                answer = _fetch(request, fetcher)
-                if self._put(request.url, answer):
-                    self.owed.add(request.url)
+            for key in (request.url + _PART, request.url):
+                if (answer := self.get(key)) and key == _key(request, answer):
+                    return answer
+            answer = _fetch(request, fetcher)
+            if self._put(key := _key(request, answer), answer):
+                self.owed.add(key)
             return answer
 
     def for_crawl(self, request: Request, fetcher: Fetcher) -> Response:
@@ -108,6 +113,12 @@ class Cache:
                     response.close()
                     raise
             return response
+
+
+def _key(request: Request, answer: Answer) -> str:
+    """To a script that says it is one, a site may send only a part of a page."""
+    is_html = "html" in HTTPHeaderDict(answer.headers).get("content-type", "")
+    return request.url + _PART * (is_html and any(map(_OF_A_SCRIPT.match, request.headers)))
 
 
 def _fetch(request: Request, fetcher: Fetcher) -> Answer:

@@ -71,6 +71,7 @@ class Loads:
         self._give_up = time.monotonic() + MAX_SECONDS
         self.links: dict[str, Link] = {}
         self.lacks: dict[str, str] = {}  # URL -> why a script or its data could not be had.
+        self.refusal = ""  # The first of those that the site has, but keeps from us.
         self.may_pass = False  # Whether another attempt may go better.
         self.is_cut_off = False
         self._paths: Counter[str] = Counter()
@@ -127,10 +128,11 @@ class Loads:
                 raise PageError(f"larger than {MAX_BODY >> 20} MB")
         except PageError as error:
             may_pass = Result(self.page.task, error.outcome, error.reason).is_retryable
-            self._note_failure(url, error.reason, may_pass=may_pass)
+            self._note_failure(url, error.reason, may_pass=may_pass, is_refused=not may_pass)
             return None
         if answer.status >= 400:
-            self._note_failure(url, status_text(answer.status), may_pass=answer.may_pass)
+            reason, is_refused = status_text(answer.status), answer.status in (401, 403)
+            self._note_failure(url, reason, may_pass=answer.may_pass, is_refused=is_refused)
         elif path in self._failures:
             del self._failures[path]
         return answer
@@ -152,7 +154,9 @@ class Loads:
             if (patience := patience - max(pause, 1)) < 0 or not self._spider.in_scope(request.url):
                 return answer
 
-    def _note_failure(self, url: str, reason: str, *, may_pass: bool) -> None:
+    def _note_failure(self, url: str, reason: str, *, may_pass: bool, is_refused: bool) -> None:
+        if is_refused and self._spider.in_scope(url) and not _OPTIONAL.search(url):
+            self.refusal = self.refusal or f"{url}: {reason}"
         if may_pass and self._spider.in_scope(url):
             self.may_pass, self.lacks = True, {url: reason} | self.lacks
             self._failures[url.partition("?")[0]] += 1

@@ -11,11 +11,13 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import TYPE_CHECKING
 
 from spider_base.plugin import (
+    DRAWN,
     Crawl,
     CrawlError,
     Kind,
@@ -32,14 +34,22 @@ from spider_base.text import counted, printable
 from spider_base.urls import resolve, resolve_all, site_of
 from spider_plugins.render.cache import Answer, Cache
 from spider_plugins.render.loads import Loads, Troubles
-from spider_plugins.render.shells import Need, has_media, has_scripts, need_of, words_in
+from spider_plugins.render.shells import (
+    Need,
+    has_few_words,
+    has_media,
+    has_scripts,
+    need_of,
+    slots_of,
+    words_in,
+)
 
 if TYPE_CHECKING:
     from spider_plugins.render.browser import Browser
     from spider_plugins.render.tab import Drawing
 
 MAX_SETS, MAX_PROBES = 12, 300
-DRAWN = "drawn"  # A note: the file that has the drawn markup.
+_MANY_WORDS = 60
 _OPENED = "_opened"  # A note: it went to the browser, or should have. It holds any doubt.
 _BLANK = "_blank"  # A note: it has no content.
 NO_BROWSER = "needs JavaScript, and there is no browser"
@@ -92,7 +102,7 @@ class _Renderer:
         self._browser: Browser | None = None
         self._no_browser: str | None = None  # Why.
         self._is_closed = self._was_opened_before = False
-        self._sets: dict[frozenset[str], _Set] = {}
+        self._sets: list[dict[frozenset[str], _Set]] = [{}, {}]  # Without slots, and with.
         self._probes, self._probed_files = 0, set[str]()
         self._troubles, self._attempts = Troubles(), Counter[str]()
 
@@ -102,8 +112,8 @@ class _Renderer:
     def share(self, request: Request) -> None:
         task = request.task
         if request.is_task and request.method == "GET" and self._config.job != "warm":
-            is_owed = task.url in self._cache.owed and not task.role & Role.PAGE
-            if task.role & _SHARED or is_owed or "#" in task.url:
+            is_shared = task.role & _SHARED or task.url in self._cache.owed
+            if (is_shared and not task.role & Role.PAGE) or "#" in task.url:
                 request.fetcher = _Through(self._cache, self._spider, replace(request))
 
     def look(self, page: Page) -> None:
@@ -111,8 +121,8 @@ class _Renderer:
             return
         if page.not_modified and page.task.role & _SHARED:
             self._cache.keep(page)
-        is_document = page.is_html and not page.task.role & (_SHARED | Role.IMAGE)
-        if not (is_document and page.in_scope) or self._is_known_as_plain(page):
+        is_document = page.task.role & Role.PAGE or not page.task.role & (_SHARED | Role.IMAGE)
+        if not (page.is_html and is_document and page.in_scope) or self._is_known_as_plain(page):
             return
         if not has_scripts(page):
             return
@@ -135,12 +145,10 @@ class _Renderer:
             self._keep(page, f'<meta http-equiv="refresh" content="0; url={html.escape(target)}">')
         elif drawing and drawing.markup:
             is_wanted = need is Need.SURE or self._config.render == "always"
-            if is_wanted or before.is_outdone_by(drawing.markup, words=1):
+            if is_wanted or before.is_added_to_by(drawing.markup):
                 self._keep(page, drawing.markup)
                 if "#/" in drawing.markup or "#!" in drawing.markup:  # Its routes share its shell.
                     self._cache.keep(page)
-            if drawing.is_endless or loads.is_cut_off:
-                page.doubt = "not fully drawn: it kept loading more"
         elif self._no_browser and need is Need.SURE:
             page.doubt = NO_BROWSER
         is_blank = need is Need.SURE and not page.location and not words_in(page, 0)
@@ -150,9 +158,15 @@ class _Renderer:
         if loads.may_pass:
             page.doubt = "not fully drawn" + _first_lack(loads)
             self._try_again(page)
+        elif loads.refusal and need is not Need.NONE and not page.location and has_few_words(page):
+            page.doubt = page.doubt or f"not fully drawn; {loads.refusal}"
+        if page.doubt and page.previous and page.previous.drawn:  # The last drawing stays in use.
+            last = self._spider.output.path / page.previous.drawn
+            with suppress(OSError):
+                self._keep(page, last.read_bytes().decode())
+        if drawing and (drawing.is_endless or loads.is_cut_off) and not page.location:
+            page.doubt = page.doubt or "not fully drawn: it kept loading more"
         page.notes[_OPENED] = printable(page.doubt or "")
-        if not page.rendered and page.previous and DRAWN in page.previous.notes and page.doubt:
-            page.notes[DRAWN] = page.previous.notes[DRAWN]  # The last good drawing stays in use.
 
     def _try_again(self, page: Page) -> None:
         """If the site is in trouble, the page's own request will tell, and wait for it."""
@@ -165,13 +179,15 @@ class _Renderer:
     def _probe(self, page: Page) -> None:
         scan = page.scan()
         site, hrefs = site_of(page.url), scan.hrefs.get(Kind.SCRIPT, ())
-        key = frozenset(href.lstrip("./") for href in hrefs if "//" not in href or site in href)
-        if not key and not any(map(_LOADS.search, scan.inline_scripts)):
+        scripts = frozenset(href.lstrip("./") for href in hrefs if "//" not in href or site in href)
+        if not scripts and not any(map(_LOADS.search, scan.inline_scripts)):
             return
+        key = scripts | (slots := slots_of(page))  # One script may fill a slot on a few pages only.
         with self._lock:
-            if key not in self._sets and len(self._sets) >= MAX_SETS:
+            sets = self._sets[bool(slots)]
+            if key not in sets and len(sets) >= MAX_SETS:
                 return
-            known = self._sets.setdefault(key, _Set())
+            known = sets.setdefault(key, _Set())
         with known.lock:  # Its other pages wait for the verdict, so their order does not matter.
             if not (known.is_known or known.makes_shells or self._probes >= MAX_PROBES):
                 self._probes += 1
@@ -182,7 +198,7 @@ class _Renderer:
                 known.is_known = not drawing or files <= self._probed_files
                 self._probed_files |= files
                 markup = drawing and drawing.markup
-                known.makes_shells = bool(markup and before.is_outdone_by(markup, words=60))
+                known.makes_shells = bool(markup and before.is_doubled_by(markup))
         if known.makes_shells:
             self._draw(page, Need.NONE)
 
@@ -245,7 +261,7 @@ class _Renderer:
         spider, results = self._spider, self._spider.results
         if not (summary.ended_by or self._no_browser):
             spider.remember({"render": self._config.render})
-        table = summary.table("Not drawn whole", "URL", "Reason", problem=not self._no_browser)
+        table = summary.table("Not drawn whole", "URL", "Reason", problem=True)
         table.printed &= self._config.job != "check"  # It lists all that is unverified.
         blank = [each for each in results.where(Outcome.UNVERIFIED) if _OPENED in each.notes]
         for result in blank:
@@ -284,14 +300,18 @@ class _Served:
         self.assets = [link for link in links if link.is_asset]
         self.urls = {link.url for link in links} | {page.url}
 
-    def is_outdone_by(self, markup: str, *, words: int) -> bool:
-        """Whether the scripts have added this many words and doubled them, or added pages."""
-        drawn, before = replace(self._page, _memos={}), words_in(self._page)
+    def is_added_to_by(self, markup: str) -> bool:
+        drawn = self._drawn(markup)
+        return words_in(drawn) > words_in(self._page) or bool(_Served(drawn).urls - self.urls)
+
+    def is_doubled_by(self, markup: str) -> bool:
+        before = words_in(self._page)
+        return words_in(self._drawn(markup)) >= before + max(_MANY_WORDS, before)
+
+    def _drawn(self, markup: str) -> Page:
+        drawn = replace(self._page, _memos={})
         drawn.draw(markup)
-        after = words_in(drawn)
-        if words == 1:
-            return after > before or bool(_Served(drawn).urls - self.urls)
-        return after >= before + max(words, before)
+        return drawn
 
 
 def _sweep(spider: Crawl) -> None:
@@ -299,7 +319,7 @@ def _sweep(spider: Crawl) -> None:
     folder, results = spider.output.path, spider.results
     if (folder / "drawn").exists() and not spider.config.url_table:
         saved = chain(results.where(saved=True), results.only_earlier())
-        wanted = {each.notes.get(DRAWN) for each in saved}
+        wanted = {each.drawn for each in saved}
         for path in folder.glob("drawn/*/*.html"):
             if path.relative_to(folder).as_posix() not in wanted:
                 path.unlink()

@@ -52,6 +52,16 @@ def need_of(page: Page) -> Need:
     return Need.LIKELY if has_work or any(map(page.text.__contains__, _WAITS)) else Need.NONE
 
 
+def has_few_words(page: Page) -> bool:
+    return words_in(page, _FEW_WORDS) <= _FEW_WORDS
+
+
+def slots_of(page: Page) -> set[str]:
+    """Its empty places for content, as their markup less any numbers. A full page has none."""
+    slots = () if _is_plainly_full(page.body) else _SLOT.findall(page.text)
+    return {re.sub(r"\d+|\s+(?!id\b)[\w-]+=(\"[^\"]*\"|\S*)", "", each) for each in slots}
+
+
 def _is_plainly_full(body: bytes) -> bool:
     """A glance, which spares most pages the pass that counts their words."""
     start, end = body.find(b"<main"), body.rfind(b"</main>")

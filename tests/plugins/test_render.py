@@ -334,3 +334,47 @@ def test_a_check_draws_a_page_that_says_it_is_loading(site, crawl, output, brows
     s = site({"/": "<main><h1>Title</h1><p>Loading...</p></main>" + script})
     crawl(s.url, job="check")
     assert output.broken == [(s.url + "gone", s.url)]
+
+
+@pytest.mark.parametrize("is_linked_late", [False, True])
+def test_a_page_that_a_script_loads_too_is_saved_whole_and_drawn(
+    app, crawl, output, is_linked_late
+):
+    code = APP + "await fetch('/about', {headers: {'HX-Request': 'true'}})"
+    first = links("/a") if is_linked_late else links("/about")
+    s = app({"home": first, "a": links("/about"), "about": "<h1>About</h1>"}, code)
+    s.routes["/about"] = lambda visit: "<p>A part" if visit.headers["HX-Request"] else SHELL
+    crawl(s.url, sections=TITLES, thread_count=1)
+    assert titles(output) == ["About"] and b"<p>A part" not in output.bodies()
+
+
+@pytest.mark.parametrize(
+    ("refusal", "reason"),
+    [
+        ({"/api/a": answer(status=403)}, "403"),
+        ({"/robots.txt": text("User-agent: *\nDisallow: /api/a")}, "robots.txt"),
+    ],
+)
+def test_a_shell_that_is_refused_its_data_is_unverified(app, crawl, output, refusal, reason):
+    code = "fetch('/api/me'); root.innerHTML = '<h1>Shop</h1>';" + APP
+    s = app({"home": ARTICLE + links("/a")}, code, **refusal, **{"/api/me": answer(status=404)})
+    crawl(s.url)
+    assert output.records[s.url]["outcome"] == "ok"
+    assert re.match(f"not fully drawn; .*api/a: .*{reason}", output.records[s.url + "a"]["reason"])
+
+
+def test_a_failed_drawing_leaves_the_last_good_one_in_use(app, crawl, output):
+    s = app({"home": "<h1>Home</h1>"})
+    crawl(s.url, sections=TITLES)
+    s.routes["/api/home"] = answer(status=500)
+    crawl(s.url, sections=TITLES, retries=0, keep_history=False)
+    assert output.records[s.url]["outcome"] == "unverified" and titles(output) == ["Home"]
+    assert "<h1>Home" in (output.path / "offline/index.html").read_text()
+
+
+def test_a_sites_one_script_is_probed_again_where_it_has_a_slot_to_fill(app, crawl, output):
+    page = ARTICLE + "<script src=/app.js defer></script>"
+    code = "if (self.list) list.innerHTML = '<h1>Drawn</h1>' + 'more '.repeat(200)"
+    s = app({}, code, **{"/": page + links("/a"), "/a": page + "<div id=list></div>"})
+    crawl(s.url, sections=TITLES)
+    assert titles(output) == ["Drawn"]
