@@ -13,6 +13,7 @@ from spider_base.plugin import (
     Options,
     Page,
     Request,
+    Summary,
 )
 from spider_base.urls import target_of
 from spider_plugins.forms.browse import browse
@@ -31,6 +32,7 @@ def setup(spider: Crawl, options: Options) -> None:
     spider.on_start(lambda _: login.log_in())
     spider.on_request(login.note_session)
     spider.on_response(login.watch)
+    spider.on_finish(login.summarize)
 
 
 def _extends(url: str, other: str) -> bool:
@@ -50,6 +52,9 @@ class _Login:
         self._tries: Counter[str] = Counter()
         self._forbidden: set[str] = set()  # URLs that answered 403, and have not been let in since.
         self._in_vain: float = 0
+        self._other_logins: set[str] = set()  # Paths that are named like a login, and act as one.
+        self._closed: set[str] = set()  # URLs that asked for a login straight after one.
+        self._was_welcomed = False  # The form's answer sent us on, or set a cookie.
 
     def log_in(self) -> None:
         try:
@@ -75,6 +80,7 @@ class _Login:
         asked = answer.select("input[type=password]::attr(name)")
         if self._has_form(answer) or (len(asked) == 1 and asked[0] in self._fields):
             raise CrawlError("the site asks for the password again")
+        self._was_welcomed = answer.url != submission.url or "set-cookie" in answer.headers
 
     def _has_form(self, page: Page) -> bool:
         return find_form(page, set(self._fields)) is not None
@@ -98,11 +104,30 @@ class _Login:
             self._pages_in_session += page.status < 400
             if page.status < 400 and page.url in self._forbidden:
                 self._in_vain = -float("inf")  # So this site does say 403 to an expired session.
-        elif not LOGIN_URL.search(target_of(page.url)) and self._renew(page):
+            return
+        path, is_named = page.url.partition("?")[0], LOGIN_URL.search(target_of(page.url))
+        is_form = any(_extends(page.url, each) for each in self._form_pages)
+        if not (is_named and (is_form or path in self._other_logins)) and self._renew(page):
             page.reject("the session had expired")
             page.ask_again()
-        elif not page.failure and not page.location:
+            return
+        if is_named:
+            self._other_logins.add(path)
+        elif page.status != 403 and not is_form:
+            self._closed.add(page.url)
+        if not page.failure and not page.location:
             page.reject("shows the login form")
+
+    def summarize(self, summary: Summary) -> None:
+        table = summary.table("Closed in spite of the login", "URL", problem=True)
+        for url in sorted(self._closed):
+            table.add(url)
+        if self._closed and not self._was_welcomed and not summary.error:
+            summary.status = 3
+            summary.error = (
+                f"login failed: the form's answer set no cookie, and {min(self._closed)} still asks"
+                " for a login. Check the password, or leave that page out with ignore_urls"
+            )
 
     def _renew(self, page: Page) -> bool:
         """See that there is a newer session than the page was asked in, unless that is in vain."""

@@ -177,3 +177,25 @@ def test_cookies_that_browsers_take_on_localhost(site, crawl, output, attributes
     s = site({"/": answer(links("/a"), Set_Cookie=f"sid=1; {attributes}"), "/a": "a"})
     crawl(f"http://localhost:{s.port}/")
     assert s.visits_to("/a")[0].headers["Cookie"] == "sid=1"
+
+
+def test_a_refusal_that_shows_no_form_is_no_success(site, crawl):
+    s = site({"/": links("/members"), "/members": moved("/login")})
+    s.routes["/login"] = lambda visit: "Wrong password" if visit.data else FORM
+    with pytest.raises(CrawlError, match=r"login failed: .* \S+/members still asks"):
+        crawl(s.url, sections=login(s))
+
+
+def test_a_page_that_stays_closed_is_named(site, crawl):
+    s = members(site, FORM)
+    s.routes["/admin"] = moved("/login")
+    summary = crawl(s.url, sections=login(s))
+    [table] = [table for table in summary.tables if table.title.startswith("Closed")]
+    assert (summary.status, table.problem, table.rows) == (0, True, [(s.url + "admin",)])
+
+
+@pytest.mark.parametrize("locked_out", [moved("/login"), FORM])
+def test_a_page_about_logins_is_renewed_like_any_other(site, crawl, output, locked_out):
+    s = members(site, locked_out, lifetime=1)
+    crawl(s.url, s.url + "docs/oauth2", sections=login(s), thread_count=1, max_depth=0)
+    assert any(b"members /docs/oauth2" in body for body in output.bodies())
