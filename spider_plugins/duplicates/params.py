@@ -4,6 +4,7 @@ import fnmatch
 import re
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from urllib.parse import unquote
 
 from spider_base.plugin import Config, Crawl, Kind, Link, Options, Page
@@ -16,27 +17,27 @@ _SESSIONS = "phpsessid jsessionid aspsessionid* cfid cftoken oscsid zenid"
 _MAYBE_SESSION = re.compile(
     r"(?i)(?<![^?&;])((?:s|sid|sess|sessid|session|session_?id)=(?=[a-z_-]*\d)[\w-]{20,})(?![^&;])"
 )
+_UUID = re.compile(r"\w{8}(-\w{4}){3}-\w{12}")  # More often a talk's or a lesson's.
 _IN_PATH = re.compile(r"(?i);(jsessionid|phpsessid)=[^/;]*")
 
 
 def setup(spider: Crawl, options: Options) -> None:
     cleaner = Cleaner(spider.config)
 
-    def clean(url: str, page: Page) -> str:
-        return cleaner.clean(
-            url, is_own=spider.in_scope(url), is_session=lambda pair: _is_session(pair, url, page)
-        )
+    def clean(link: Link, page: Page) -> str:
+        is_session = partial(_is_session, link, page)
+        return cleaner.clean(link.url, is_own=spider.in_scope(link.url), is_session=is_session)
 
     def clean_link(link: Link, page: Page) -> Link:
         if link.kind is Kind.REDIRECT:
-            url = clean(link.url, page) if spider.in_scope(link.url) else link.url
+            url = clean(link, page) if spider.in_scope(link.url) else link.url
             if url in (page.url, *page.task.trail.split()):  # The server insists on the parameter.
                 return link
             page.location = url
         elif "#" in link.url or (link.is_asset and not spider.in_scope(link.url)):
             return link  # A script reads a route's query, and a CDN may have signed an asset's.
         else:
-            url = clean(link.url, page)
+            url = clean(link, page)
         return link if url == link.url else link.replace(url=url)
 
     spider.on_link(clean_link, marks="?;")
@@ -70,13 +71,16 @@ def _any_of(wildcards: list[str]) -> re.Pattern[str]:
     return re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
 
 
-def _is_session(pair: str, url: str, page: Page) -> bool:
+def _is_session(link: Link, page: Page, pair: str) -> bool:
     """A page has one session id, on all its links. If it may tell which page is meant, it stays."""
     name, _, value = pair.partition("=")
     if value in page.headers.get("set-cookie", "") + page.request.headers.get("cookie", ""):
         return True
     links = page.memo(_session_pairs).get(name, Counter())
-    return links.keys() <= {pair} and (links[pair] > 1 or "&" in url or not links)
+    if links.keys() - {pair} or _UUID.fullmatch(value):
+        return False
+    may_sign = name == "s" or link.is_asset or page.is_asset
+    return links[pair] > 1 or (not may_sign and ("&" in link.url or not links))
 
 
 def _session_pairs(page: Page) -> dict[str, Counter[str]]:

@@ -9,6 +9,7 @@ from spider_base.values import Progress
 from spider_cli.terminal import progress_line
 
 SID = "0123456789abcdef0123456789abcdef"
+UUID = "01234567-89ab-cdef-0123-456789abcdef"
 
 
 def query(visit):
@@ -30,6 +31,8 @@ def canonical(href):
         ("/a;jsessionid=AB12?x=1", "/a?x=1", {}),
         (f"/a?t=1&sid={SID}", "/a?t=1", {}),
         (f"/a?sid={SID}", f"/a?sid={SID}", {}),
+        (f"/a?w=300&s={SID}", f"/a?w=300&s={SID}", {}),
+        (f"/a?day=1&session_id={UUID}", f"/a?day=1&session_id={UUID}", {}),
         ("/a?sid=41&s=tea&x=%20+", "/a?sid=41&s=tea&x=%20+", {}),
         ("/a?f%5Bc%5D=1&Sort=up&id=1", "/a?id=1", {"drop_params": "sort=, f[*"}),
         ("/a?utm_source=x&sort=up", "/a?utm_source=x", {"drop_params": ["none", "sort"]}),
@@ -39,6 +42,13 @@ def test_parameters_are_taken_out_of_links(site, crawl, href, asked, options):
     s = site({"/": links(href), "*": "page"})
     crawl(s.url, **options)
     assert s.asked == ["/", asked]
+
+
+@pytest.mark.parametrize("name", ["s", "sid"])
+def test_an_image_keeps_its_signature(site, crawl, name):
+    s = site({"/": f"<img src='/i?w=3&{name}={SID}'>", "*": text("image")})
+    crawl(s.url)
+    assert s.asked == ["/", f"/i?w=3&{name}={SID}"]
 
 
 def test_several_long_ids_on_one_page_are_no_session(site, crawl):
