@@ -1,5 +1,6 @@
 """What the database stores share: one row for each page, written in batches, through outages."""
 
+import hashlib
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -39,6 +40,10 @@ def _within(seconds: float, call: Callable[..., None], *arguments: Any) -> None:
         raise TimeoutError("it does not answer")
     if errors:
         raise errors[0]
+
+
+def key_of(row: Row) -> str:
+    return hashlib.sha256(row["url"].encode()).hexdigest()
 
 
 class BatchStore(ABC):

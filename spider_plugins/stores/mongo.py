@@ -1,6 +1,5 @@
 """A store for MongoDB: the collection `pages`, with large bodies in GridFS."""
 
-import hashlib
 from collections.abc import Collection
 
 from spider_base.plugin import (
@@ -8,7 +7,7 @@ from spider_base.plugin import (
     Options,
     missing_driver,
 )
-from spider_plugins.stores.batch import BatchStore, Row
+from spider_plugins.stores.batch import BatchStore, Row, key_of
 
 try:
     import gridfs
@@ -43,7 +42,7 @@ class MongoStore(BatchStore):
 
     def write(self, rows: list[Row]) -> None:
         pages, files = self._database["pages"], gridfs.GridFS(self._database)
-        documents = [row | {"_id": hashlib.sha256(row["url"].encode()).hexdigest()} for row in rows]
+        documents = [row | {"_id": key_of(row)} for row in rows]
         large_before = {"_id": {"$in": [d["_id"] for d in documents]}, "body_id": {"$exists": True}}
         replaced = [old["body_id"] for old in pages.find(large_before, ["body_id"])]
         for document in documents:

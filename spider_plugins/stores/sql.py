@@ -1,6 +1,5 @@
 """A store for SQLite, PostgreSQL and MySQL or MariaDB: the table `pages`, through SQLAlchemy."""
 
-import hashlib
 import importlib
 import re
 from collections.abc import Collection
@@ -11,7 +10,7 @@ from spider_base.plugin import (
     Options,
     missing_driver,
 )
-from spider_plugins.stores.batch import BatchStore, Row
+from spider_plugins.stores.batch import BatchStore, Row, key_of
 
 try:
     import sqlalchemy as sa
@@ -61,6 +60,8 @@ class SqlStore(BatchStore):
 
     def __init__(self, url: str, secrets: Collection[str] = ()) -> None:
         super().__init__(url, secrets)
+        if not url.startswith("sqlite"):  # SQLAlchemy would take a password's end for the host.
+            url = re.sub("@(?=[^?]*@|[^=]*@)", "%40", url)
         address = sa.make_url(re.sub("^postgres:", "postgresql:", url))
         kind, _, driver = address.drivername.partition("+")
         address = address.set(drivername=f"{kind}+{driver or _DRIVERS[kind]}")
@@ -91,7 +92,7 @@ class SqlStore(BatchStore):
 
     def write(self, rows: list[Row]) -> None:
         part = self._part
-        rows = [row | {"id": hashlib.sha256(row["url"].encode()).hexdigest()} for row in rows]
+        rows = [row | {"id": key_of(row)} for row in rows]
         rows.sort(key=lambda row: row["id"])  # Workers that lock in one order cannot deadlock.
         with self._engine.begin() as connection:
             connection.execute(self._upsert, [row | {"body": row["body"][:part]} for row in rows])

@@ -201,9 +201,10 @@ def test_warc_has_each_answer_as_it_came_and_each_body_once(site, crawl, output,
     assert statuses == {"/robots.txt": 404, "/": 200, "/old": 302, "/dead": 404, "/%E8%8C%B6": 404}
 
 
-def test_a_database_that_is_not_there_is_named_without_its_password(site, crawl):
+@pytest.mark.parametrize("password", ["s3cret", "a@s3cret", "a@s3cret?#/"])
+def test_a_database_that_is_not_there_is_named_without_its_password(site, crawl, password):
     with pytest.raises(CrawlError, match=r"postgresql://127\.0\.0\.1") as caught:
-        crawl(site({}).url, stores=f"postgresql://me:s3cret@127.0.0.1:{servers.free_port()}/db")
+        crawl(site({}).url, stores=f"postgresql://me:{password}@127.0.0.1:{servers.free_port()}/db")
     assert "s3cret" not in str(caught.value)
 
 
