@@ -11,6 +11,7 @@ from spider_base.config import readers
 from spider_base.config.settings import JOBS, LISTS, SETTINGS, Config
 from spider_base.errors import ConfigError
 
+_HOST = re.compile(r"localhost\b|[\w-]+[.:][^\\]")  # The start of a URL.
 _SWITCHES = [name for name, setting in SETTINGS.items() if setting.read is readers.switch]
 GROUPS = {
     "the job": "job url_list_file site_url fresh",
@@ -106,7 +107,7 @@ def read(arguments: Sequence[str] | None) -> tuple[Config, argparse.Namespace]:
     if options.port is not None and not (options.serve and 0 <= options.port < 2**16):
         raise ConfigError("--port goes with --serve, and takes a number up to 65535")
     if options.serve:  # It needs no seed, and no conf.
-        if options.seeds and Path(options.seeds[0], "crawl.sqlite").exists():
+        if options.seeds and (Path(options.seeds[0]).is_dir() or not _HOST.match(options.seeds[0])):
             given.setdefault("output_directory", options.seeds[0])
         conf = conf or next(Path().glob("spider.conf"), None)
         return load_config(conf, ["localhost"], given), options

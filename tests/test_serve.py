@@ -48,6 +48,7 @@ def test_pages_work_in_a_browser_and_cannot_reach_the_live_site(site, crawl, ser
     assert (len(s.visits) + len(cdn.visits), live.visits) == (before, [])
 
 
-def test_a_folder_without_a_snapshot_is_refused(command):
-    status, printed = command("--serve")
-    assert status == 2 and "holds no snapshot" in printed
+@pytest.mark.parametrize("folder", [[], ["mistyped"], ["./sub/folder.1"]])
+def test_a_folder_without_a_snapshot_is_refused(command, folder):
+    status, printed = command("--serve", *folder)
+    assert status == 2 and f"{''.join(folder)[2:]} holds no snapshot" in printed
