@@ -12,7 +12,7 @@ from typing import NamedTuple
 from spider_base.output.results import Results
 from spider_base.output.state import CrawlState
 from spider_base.output.summary import Summary
-from spider_base.plugin import Change, Config, ConfigError, Outcome, Role
+from spider_base.plugin import Config, ConfigError, Outcome, Role
 from spider_base.urls import origin_of, site_of, target_of
 from spider_plugins.duplicates.params import Cleaner
 
@@ -62,12 +62,8 @@ class Archive:
             first = results.get(state.note("first seed") or "")
             if first := first or next(results.where(role=Role.SEED), None):
                 self.seed = results.end_of(first).url
-            for each in results.where(saved=True):
+            for each in results.last_good():
                 yield Saved(each.url, 200, each.content_type, each.path, None)
-            for each in results.only_earlier():
-                now = results.get(each.url)
-                if each.change != Change.GONE and not (now and now.change):
-                    yield Saved(each.url, 200, each.content_type, each.path, None)
             for each in results.where(Outcome.REDIRECT, guesses=True):
                 yield Saved(each.url, each.status or 302, None, None, each.location)
 

@@ -19,7 +19,7 @@ from spider_base.frontier import local, offers
 from spider_base.frontier.scope import Scope
 from spider_base.output.results import Results
 from spider_base.output.state import CrawlState
-from spider_base.values import Attempt, Links, Tier
+from spider_base.values import Attempt, Links, Role, Tier
 
 _crawls = itertools.count()
 
@@ -216,3 +216,11 @@ def test_a_seeds_move_counts_though_its_chain_was_fetched_first_as_a_link(site, 
     s = site({"/": links("/x"), "/x": moved(new.url), "/b": moved("/x", wait=0.3)})
     crawl(s.url, s.url + "b")
     assert b"new home" in output.bodies()
+
+
+def test_a_scripts_data_is_asked_for_again_once_it_is_a_page(where, site, spider):
+    s = site({"/": "<script>import('./a')</script>" + links("/b"), "/b": links("/a"), "/a": "a"})
+    crawler, seen = spider(s.url, thread_count=1, url_table=where, fresh=True), []
+    crawler.on_page(lambda page: seen.append((page.url[-1], bool(page.task.role & Role.PAGE))))
+    crawler.run()
+    assert seen[1:] == [("a", False), ("b", True), ("a", True)]

@@ -7,6 +7,7 @@ from spider_base.output.state import JOINED, RESULT, TASK, TASK_SIZE, CrawlState
 from spider_base.output.summary import Summary
 from spider_base.reasons import Reason
 from spider_base.values import (
+    DEPARTURES,
     MAX_HOPS,
     BrokenLink,
     Change,
@@ -80,6 +81,21 @@ class Results:
             met.add(following.url)
             result = following
         return result
+
+    def final(self, url: str) -> Result | None:
+        """The result at the end of this URL's redirects."""
+        return self.end_of(result) if (result := self.get(url)) else None
+
+    def last_good(self) -> Iterator[Result]:
+        """Each URL's last saved body, unless the site has since removed or moved it.
+
+        A passing redirect, as to a maintenance page, does not replace a good copy.
+        """
+        yield from self.where(saved=True)
+        for earlier in self.only_earlier():
+            now = self.get(earlier.url)
+            if earlier.change != Change.GONE and not (now and now.change in DEPARTURES):
+                yield earlier
 
     def earlier(self, url: str) -> Result | None:
         """The URL's result when an earlier crawl last saved it."""

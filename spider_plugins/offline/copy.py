@@ -10,7 +10,7 @@ import posixpath
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import lru_cache
-from itertools import chain, islice, takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -19,10 +19,8 @@ from spider_base import VERSION
 from spider_base.markup.formats import Format, identify
 from spider_base.markup.scan import UTF_8
 from spider_base.plugin import (
-    DEPARTURES,
     MAX_HOPS,
     PERMANENT,
-    Change,
     Crawl,
     Options,
     Outcome,
@@ -82,7 +80,8 @@ class _Copy:
         self._earlier_seeds: list[str] = [
             url for url in spider.recall("offline seeds") or () if not spider.in_scope(url)
         ]
-        sites = {site_of(self._end_of(url)) for url in (*self._seeds, *self._earlier_seeds)}
+        ends = {url: self._results.final(url) for url in (*self._seeds, *self._earlier_seeds)}
+        sites = {site_of(end.url if end else url) for url, end in ends.items()}
         self._names = Names(sites.pop() if len(sites) == 1 else None)
         self._shares_a_file: set[str] = set()
 
@@ -118,21 +117,10 @@ class _Copy:
         return (saved for saved in copies() if saved.url not in self._shares_a_file)
 
     def _good_copies(self) -> Iterator[Result]:
-        """Each URL's last saved body, unless the site has since removed or moved it."""
-        earlier = (each for each in self._results.only_earlier() if not self._has_left(each))
-        for saved in chain(self._results.where(saved=True), earlier):
+        for saved in self._results.last_good():
             # The user may have deleted its file, or another worker may have it.
             if saved.path and os.access(self._file(saved.path), os.F_OK):
                 yield saved
-
-    def _has_left(self, earlier: Result) -> bool:
-        """A passing redirect, as to a maintenance page, does not replace a good copy."""
-        now = self._results.get(earlier.url)
-        return earlier.change == Change.GONE or bool(now and now.change in DEPARTURES)
-
-    def _end_of(self, url: str) -> str:
-        result = self._results.get(url)
-        return self._results.end_of(result).url if result else url
 
     def _find_name(self, url: str) -> str | None:
         """The file that a link to this URL should open."""

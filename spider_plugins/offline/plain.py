@@ -30,8 +30,10 @@ def is_fine(result: Result, name: str, targets: Mapping[str, str | None], body: 
     if _PLAIN not in result.notes:
         return False
     root = origin_of(result.url) + "/"
-    if posixpath.dirname(name) != posixpath.dirname(result.url[len(root) :]):
-        return False
+    if name != (path := result.url[len(root) :]):
+        links_to_itself = any(result.url in urls for urls in result.links.found.values())
+        if links_to_itself or posixpath.dirname(name) != posixpath.dirname(path):
+            return False
     for url, target in targets.items():
         if url != result.url and target != (url[len(root) :] if url.startswith(root) else None):
             return False

@@ -177,3 +177,8 @@ def test_a_page_with_plain_links_to_saved_files_is_not_written_again(site, crawl
     files = output.files("offline")
     assert files["offline/a.html"] == plain.encode()
     assert all(s.url.encode() in files[f"offline/{name}.html"] for name in "bd")
+
+
+def test_a_renamed_pages_link_to_itself_is_rewritten(site, crawl, output):
+    crawl(site({"/guide": links("guide#two")}).url + "guide")
+    assert "guide.html#two" in (output.path / "offline/guide.html").read_text()

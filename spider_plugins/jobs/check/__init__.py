@@ -150,7 +150,7 @@ def _located(spider: Crawl, sources: Sources, baseline: Baseline | None) -> Iter
 
     @lru_cache(maxsize=20_000)
     def is_excused(url: str) -> bool:
-        end = results.end_of(result) if (result := results.get(url)) else None
+        end = results.final(url)
         return bool(end and end.outcome is Outcome.UNVERIFIED and end.cause in _BROWSERS_COPE)
 
     seed_files = cache(lambda: set(map(spider.file_for, seeds.urls)))
@@ -245,8 +245,8 @@ def _compare(spider: Crawl, summary: Summary, broken: dict[str, BrokenLink]) -> 
     if before is not None:
         for url in before.keys() - kept.keys():
             # It is mended if it works, or if its source works and no longer links to it.
-            pages = [results.get(url.partition("#")[0]), results.get(before[url])]
-            ends = [results.end_of(result).outcome for result in pages if result]
+            pages = url.partition("#")[0], before[url]
+            ends = [end.outcome for end in map(results.final, pages) if end]
             if summary.ended_by or set(ends if "#" in url else ends[:1]) != {Outcome.OK}:
                 kept[url] = before[url]
         new, mended = broken.keys() - before.keys(), before.keys() - kept.keys()

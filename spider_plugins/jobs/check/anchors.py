@@ -42,7 +42,7 @@ def note_links(page: Page) -> None:
 
 def noted_faults(results: Results, sources: Sources) -> Iterator[BrokenLink]:
     def page_at(url: str) -> Result | None:
-        end = results.end_of(result) if (result := results.get(url)) else None
+        end = results.final(url)
         return end if end and end.outcome is Outcome.OK else None
 
     @lru_cache(maxsize=20_000)

@@ -67,8 +67,7 @@ class Baseline:
 
     def _is_mended(self, url: str) -> bool:
         """It works, or nothing links to it any more. One that was not looked at may not be."""
-        results = self._spider.results
-        return not (result := results.get(url)) or results.end_of(result).outcome is Outcome.OK
+        return not (end := self._spider.results.final(url)) or end.outcome is Outcome.OK
 
     def _write(self, text: str) -> None:
         draft = self._path.with_name(self._path.name + ".new")
