@@ -28,7 +28,7 @@ from spider_base.config.settings import Sections
 from spider_base.fetch.download import Downloads
 from spider_base.frontier.scope import Scope
 from spider_base.hooks import HookRunner
-from spider_base.load import TICK, Load
+from spider_base.load import Load
 from spider_base.output import verdicts
 from spider_base.output.folder import Folder
 from spider_base.output.state import CrawlState
@@ -98,6 +98,7 @@ class Spider(Crawl):
         *,
         sections: Sections | None = None,
         plugins: Iterable[Callable[[Crawl], object]] = (),
+        _front_end: Iterable[Callable[[Crawl], object]] = (),  # The command's own plug-ins.
         **settings: Any,
     ) -> None:
         if not isinstance(seeds, Config):
@@ -112,8 +113,11 @@ class Spider(Crawl):
             from spider_base.frontier.shared import client_for
 
             client_for(seeds.url_table)
-        for plugin in (*plugins, spider_plugins.set_up):
+        plugins = list(plugins)
+        for plugin in (*_front_end, *plugins, spider_plugins.set_up):
             plugin(self)
+        self.is_scripted = bool(plugins or seeds.named("plugin"))
+        self._hooks_at_first = self._runner.count()
 
     @classmethod
     def from_conf(cls, conf: str | Path, **settings: Any) -> Self:
@@ -124,6 +128,7 @@ class Spider(Crawl):
         if self._used:
             raise RuntimeError("a Spider runs once; make another")
         self._used, began = True, time.monotonic()
+        self.is_scripted |= self._runner.count() > self._hooks_at_first
         with ExitStack() as cleanup:
             cleanup.callback(self._runner.call_once, "close", self)
             cleanup.push(lambda _, error, __: self.log.info("failed: %s", error) if error else None)
@@ -193,7 +198,7 @@ class Spider(Crawl):
         load = Load(self.config.thread_count)
         self._worker = Worker(self._queue, table, *parts, self.config, self.policy, load)
         threads = start_threads(self._worker)
-        if not (self._stores.kinds() or self._runner.has("page")):
+        if not (self.is_scripted or self._stores.kinds() or self._runner.has("page")):
             load.may_confine(threads)
         try:
             give_up, next_commit = math.inf, time.monotonic() + 1
@@ -206,7 +211,7 @@ class Spider(Crawl):
                     table.commit()
                     next_commit = now + 1
                 load.tick()
-                if not table.dispatch(TICK, load.most_tasks) and not self._finds_more():
+                if not table.dispatch(load.interval, load.most_tasks) and not self._finds_more():
                     break
         finally:
             table.seal()

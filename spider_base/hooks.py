@@ -124,6 +124,9 @@ class HookRunner:
     def has(self, name: str) -> bool:
         return bool(self._hooks[name])
 
+    def count(self) -> int:
+        return sum(map(len, self._hooks.values()))
+
     def call(self, name: str, where: str, argument: object) -> str | None:
         """Call the hooks of one name. Gives a reason if any raised an exception."""
         reason = None

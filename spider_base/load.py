@@ -16,8 +16,8 @@ from pathlib import Path
 
 from spider_base.processes import Pool
 
-TICK = 0.01
-_TICK_WHEN_CONFINED = 0.25
+_TICK = 0.01
+_TICK_WHEN_CONFINED = 0.2
 _MOST_PROCESSES = 4  # The crawl threads can keep no more at work.
 _QUICK = 0.003  # A response this quick needs no other request to hide its latency.
 # In cores. Below _CALM, the crawl waits for the network again, or another program has its core.
@@ -42,11 +42,15 @@ class Load:
     def observe(self, elapsed: float) -> None:
         """Take in the time of a response."""
         if elapsed < _QUICK:
-            self._quick_until = self._wall + 5 * TICK
+            self._quick_until = self._wall + 5 * _TICK
+
+    @property
+    def interval(self) -> float:
+        """Between ticks. Each takes the GIL to another core, so they are few once that counts."""
+        return _TICK if self._core is None else _TICK_WHEN_CONFINED
 
     def tick(self) -> None:
-        elapsed = time.monotonic() - self._wall
-        if elapsed < (TICK if self._core is None else _TICK_WHEN_CONFINED):
+        if (elapsed := time.monotonic() - self._wall) < self.interval:
             return
         used, pool = (time.process_time() - self._cpu) / elapsed, self.pool
         wants_more = pool.is_short() and len(pool.pids) < min(len(self._cores) - 1, _MOST_PROCESSES)

@@ -94,6 +94,7 @@ class Store(Protocol):
 class Crawl(Hooks, ABC):
     # These are there from `on_start` on.
     mode: Mode
+    is_scripted: bool  # The user has added hooks or plug-ins.
     output: Folder
     results: Results
     _state: CrawlState

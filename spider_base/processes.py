@@ -18,16 +18,16 @@ from typing import Any, TypeVar, cast
 _Value = TypeVar("_Value")
 _LARGEST_CALL = 4 * 2**20  # Bytes. A larger one would hold up the calls behind it.
 _PIPE_SIZE = 2**20
+_PATH = list(map(os.path.abspath, sys.path))  # Before the program can change its folder.
 
 
 class _Process:
     """Answers come in the order of the calls, so each caller reads after the one before it."""
 
     def __init__(self, function: Callable[..., object]) -> None:
-        env = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-        command, pipe, quiet = [sys.executable, "-P", __file__], subprocess.PIPE, subprocess.DEVNULL
+        command, pipe = [sys.executable, "-P", __file__, *_PATH], subprocess.PIPE
         self.child: Any = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=quiet, env=env, pipesize=_PIPE_SIZE
+            command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, pipesize=_PIPE_SIZE
         )
         self.callers: set[object] = set()
         self.is_ready = self._has_failed = False
@@ -130,5 +130,6 @@ def _serve() -> None:
 
 
 if __name__ == "__main__":
+    sys.path[:] = sys.argv[1:]
     gc.set_threshold(20_000)
     _serve()

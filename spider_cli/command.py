@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from spider_base.plugin import ConfigError, Crawl, CrawlError
@@ -24,8 +25,8 @@ def run(arguments: Sequence[str] | None, new_spider: Callable[..., Any]) -> int:
 
             serve(config, options.port)
         terminal, pipe = Terminal(config, quiet=options.quiet), Pipe()
-        spider = new_spider(config, plugins=[terminal.setup, pipe.setup])
-        _stop_on_signals(spider, signals)
+        stop_on_signals = partial(_stop_on_signals, signals=signals)
+        spider = new_spider(config, _front_end=[terminal.setup, pipe.setup, stop_on_signals])
         summary = spider.run()
         if pipe.is_closed:  # As after `| head`. A check has still found what it found.
             return int(summary.status) or _AFTER_SIGPIPE * summary.stopped

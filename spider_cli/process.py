@@ -4,9 +4,9 @@ import gc
 import sys
 from contextlib import suppress
 
-# glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD. Left alone, they rise with the first large body,
-# and each thread's arena then keeps the memory of its largest.
-_MALLOC_OPTIONS = {-1: 4 * 2**20, -3: 2**20}
+# glibc's M_TRIM_THRESHOLD, M_MMAP_THRESHOLD and M_ARENA_MAX. Left alone, the first two rise with
+# the first large body, and each thread has an arena that then keeps the memory of its largest.
+_MALLOC_OPTIONS = {-1: 4 * 2**20, -3: 2**20, -8: 4}
 _OPEN_FILES = 4096
 
 

@@ -76,3 +76,14 @@ def test_fewer_tasks_start_only_while_the_cpu_is_the_limit(crawl_with, elapsed, 
     assert gauge.most_tasks == (len(load.all_cores()) + 1 if is_limited else math.inf)
     second(used)  # Nothing has come back since.
     assert gauge.most_tasks == math.inf
+
+
+@pytest.mark.parametrize("hook", [None, "on_result", "on_start"])
+def test_a_users_code_is_never_confined(site, spider, monkeypatch, hook):
+    """The threads and programs that it starts would inherit the one core."""
+    calls, crawler = [], spider(site({"/": "page"}).url)
+    monkeypatch.setattr(load.Load, "may_confine", lambda *_: calls.append(1))
+    if hook:
+        getattr(crawler, hook)(lambda _: None)
+    crawler.run()
+    assert len(calls) == (hook is None)

@@ -2,12 +2,11 @@ import os
 import shutil
 import signal
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from loopback import links
+from loopback import links, wait_for
 from spider_base import load, processes
 from spider_base.processes import Pool
 
@@ -19,8 +18,7 @@ def pool():
     pool = Pool(most_callers=8)
     assert pool.call(eval, PID) == os.getpid()
     pool.grow()
-    while pool.call(eval, PID) == os.getpid():  # It is still starting.
-        time.sleep(0.01)
+    wait_for(lambda: pool.call(eval, PID) != os.getpid())
     yield pool
     pool.close()
 
@@ -81,3 +79,14 @@ def test_the_same_whoever_works(site, crawl, output, monkeypatch, program, store
     assert run() == here
     assert len(here[0]) == 20
     assert any(answers) == ("python" in program) or sys.platform != "linux"
+
+
+def test_a_process_imports_nothing_from_a_folder_that_the_program_moved_to(tmp_path, monkeypatch):
+    (tmp_path / "pickle.py").write_text("open('ran', 'w')")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend("")
+    pool = Pool(most_callers=1)
+    pool.grow()
+    wait_for(lambda: [pool.call(eval, PID)] == pool.pids)
+    pool.close()
+    assert not (tmp_path / "ran").exists()
