@@ -94,7 +94,7 @@ class Results:
         yield from self.where(saved=True)
         for earlier in self.only_earlier():
             now = self.get(earlier.url)
-            if earlier.change != Change.GONE and not (now and now.change in DEPARTURES):
+            if earlier.change not in (None, Change.GONE) and not (now and now.change in DEPARTURES):
                 yield earlier
 
     def earlier(self, url: str) -> Result | None:
@@ -110,6 +110,25 @@ class Results:
         sql = f"SELECT url, {RESULT} FROM JOB_saved s WHERE NOT EXISTS ({again})"
         for url, _, *rest in self._state.each(sql):
             yield Result(Task(url), Outcome.OK, *rest)
+
+    def remember_unsaved(self, *, is_whole: bool) -> None:
+        """Let later crawls know this one's pages as `earlier`, though no store has them.
+
+        If the crawl is whole, those that it has not come to are forgotten.
+        """
+        state, of_this_crawl = self._state, f"SELECT url FROM {JOINED} WHERE {_ANSWERED}"
+        settled = f"{of_this_crawl} AND (outcome = 'ok' OR status IN (301, 308, 404, 410))"
+        with state.transaction():
+            state.all(
+                "DELETE FROM JOB_saved WHERE change IS NULL AND "
+                f"(url IN ({settled}) OR ? AND url NOT IN ({of_this_crawl}))",
+                is_whole,
+            )
+            state.all(
+                f"INSERT OR IGNORE INTO JOB_saved SELECT url, {RESULT} FROM {JOINED} "
+                "WHERE change IS NULL AND outcome = 'ok' "
+                f"AND (role & {Role.PAGE} OR packed_notes NOT NULL)"
+            )
 
     def links_to(self, urls: Mapping[str, object]) -> Iterator[tuple[str, str, str]]:
         """Every link to one of these URLs: the URL, its source page and its text."""

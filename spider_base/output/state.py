@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
 from spider_base.errors import CrawlError
-from spider_base.page import RECORDS
 from spider_base.urls import host_of, origin_of, resolve
 from spider_base.values import BrokenLink, Outcome, Result, Task, Tier, zstd
 
@@ -196,16 +195,6 @@ class CrawlState:
             self.all(
                 "UPDATE JOB_saved SET change = 'gone' "
                 f"WHERE url IN (SELECT url FROM {JOINED} WHERE change IN ('gone', 'moved'))"
-            )
-            # A page that gave records is remembered even if no store has it.
-            self.all(
-                "DELETE FROM JOB_saved WHERE change IS NULL AND url IN "
-                f"(SELECT url FROM {JOINED} WHERE outcome = 'ok' OR status IN (404, 410))"
-            )
-            self.all(
-                f"INSERT OR IGNORE INTO JOB_saved SELECT url, {RESULT} FROM {JOINED} "
-                "WHERE change IS NULL AND outcome = 'ok' AND instr(packed_notes, ?)",
-                json.dumps(RECORDS),
             )
             self.all("DELETE FROM JOB_urls")
             self.all("DELETE FROM JOB_results")

@@ -16,7 +16,7 @@ from typing import IO, Any
 
 from spider_base.plugin import RECORDS, Crawl, Mode, Options, Outcome, Result, Summary
 from spider_base.text import no_formula
-from spider_plugins.records.kept import noted
+from spider_plugins.records.kept import has_gaps, noted
 
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f]")
 
@@ -101,18 +101,25 @@ class _Files:
             summary.figures["records"] = f"{counts.total():,}"
             told = (f"items/{name}.csv and .jsonl ({n:,})" for name, n in sorted(counts.items()))
             summary.remarks.append(f"The records are in {', '.join(told)}.")
+        if "records" in summary.figures or "items" in summary.figures:
+            spider.results.remember_unsaved(is_whole=not has_gaps(spider, summary))
 
     def _write(self, summary: Summary) -> Counter[str]:
-        """A file that a crawl with other settings has written is replaced, but never emptied."""
+        """A file that a crawl with other settings has written is replaced, but never emptied.
+
+        One that a script has written is left alone by a run without any.
+        """
         spider, output = self._spider, self._spider.output
-        digest = spider.config.digest()
-        own = [*spider.config.named("extract"), *(n for n, d in self._names.items() if d == digest)]
+        digest, of_conf = spider.config.digest(), spider.config.named("extract")
+        own = [*of_conf, *(n for n, d in self._names.items() if d == digest and spider.is_scripted)]
         counts = Counter(dict.fromkeys(() if summary.error else own, 0))
         columns: dict[str, dict[str, None]] = {name: {} for name in counts}
         with ExitStack() as stack:
             files = {n: stack.enter_context(output.text_file(f"items/{n}.jsonl")) for n in counts}
             for _, records in noted(spider, summary, RECORDS):
                 for name, lines in records.items():
+                    if not (name in of_conf or spider.is_scripted or spider.config.url_table):
+                        continue
                     if name not in files:
                         files[name] = stack.enter_context(output.text_file(f"items/{name}.jsonl"))
                     files[name].writelines(lines)
