@@ -15,7 +15,8 @@ _XPATH_WORDS = """and or div mod node text comment processing-instruction last p
     substring-after substring string-length normalize-space translate boolean not true false lang
     number sum floor ceiling round"""
 _QUOTED = r"""('[^']*'|"[^"]*")"""
-_ENDING = re.compile(r"::(?:(text)|attr\(([\w:-]+)\))\s*$")
+_ENDING = re.compile(r"(?P<space>\s)?::(?:text|attr\((?P<name>[\w:-]+)\))\s*$")
+_NOT_INERT = "[not(ancestor::template[not(@shadowrootmode)])]"
 _IS_ADDRESS = re.compile(r"(::attr\((href|src)\)|@(href|src)(\)\[[^\]]*\])?)\s*$")
 
 
@@ -37,8 +38,11 @@ def selector(text: str, *, is_xml: bool = False, is_whole: bool = True) -> etree
             is_own_too = is_whole or "attr" in css[1]  # each = a, and link = a::attr(href)
             axis = "descendant-or-self::" if is_own_too else "descendant::"
             path = f"({translate(css[0], axis)})" if css[0].strip() or not css[1] else "."
+            if path != "." and is_whole and not is_xml and "template" not in text:
+                path += _NOT_INERT  # As in a browser, where it is a pattern for scripts to fill in.
             if ending := _ENDING.search(text):
-                path += "/text()" if ending[1] else f"/@{ending[2]}"
+                path += "//" if ending["space"] else "/"
+                path += f"@{ending['name']}" if ending["name"] else "text()"
         elif not is_whole:
             path = _outside_quotes(r"(^|[(|,])\s*//", r"\1.//", path)
         # A prefix stands for itself, as in //dc:creator, whatever its namespace is.

@@ -72,7 +72,8 @@ class _Rule:
         )
 
     def records(self, page: Page) -> Iterator[dict[str, Any]]:
-        is_quick, fields = self._is_plain and page.is_html, self.fields.items()
+        is_quick = self._is_plain and page.is_html and "<template" not in page.text
+        fields = self.fields.items()
         if self.each:
             parts = _cut_out(page, self.each, None) if is_quick else None
             for part in page.each(self.each) if parts is None else parts:

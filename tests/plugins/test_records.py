@@ -7,7 +7,7 @@ from urllib.parse import parse_qs
 
 import pytest
 
-from loopback import answer, links, tree, wait_for
+from loopback import answer, links, moved, tree, wait_for
 from mini_spider import ConfigError, Spider
 
 ROOT = Path(__file__).parents[2]
@@ -179,3 +179,50 @@ def test_without_a_store_the_pages_behind_a_failed_list_keep_their_records(site,
     s.routes["/list"] = answer(status=500)
     crawl(s.url, sections=TITLES, stores="none", retries=0)
     assert [record["title"] for record in records(output)] == ["A"]
+
+
+SHOP = {"/": links("/list"), "/list": links("/a", "/b"), "/a": "<h1>A</h1>", "/b": "<h1>B</h1>"}
+
+
+@pytest.mark.parametrize("stores", ["files", "none"])
+@pytest.mark.parametrize("target", ["/list", "/a"])
+@pytest.mark.parametrize("trouble", [moved("/later", 302), answer(status=401)])
+def test_passing_trouble_takes_no_record(site, crawl, output, stores, target, trouble):
+    s = site(SHOP | {"/later": "Back soon"})
+    for _ in range(3):
+        crawl(s.url, stores=stores, sections=TITLES | {"extract": {"title": "h1"}})
+        assert [record["title"] for record in records(output)] == ["A", "B"]
+        assert sum('title": ["' in line for line in output.lines("items.jsonl")) == 2
+        s.routes[target] = trouble
+
+
+def test_a_dropped_record_does_not_come_back_on_a_bad_day(site, crawl, output):
+    s = site(dict(SHOP))
+    for change in ({}, {"/list": links("/a")}, {"/a": answer(status=500)}):
+        s.routes |= change
+        crawl(s.url, stores="none", retries=0, sections=TITLES)
+    assert [record["title"] for record in records(output)] == ["A"]
+
+
+def test_a_plain_refresh_leaves_a_scripts_records_alone(site, spider, crawl, output):
+    s = site(dict(SHOP))
+    for page in spider(s.url).pages():
+        page.emit({"url": page.url}, "all")
+    s.routes["/a"] = answer(status=500)
+    crawl(s.url, retries=0)
+    assert len(records(output, "all")) == 4
+
+
+@pytest.mark.parametrize("each", [".card", "div:has(h2)"])
+def test_templates_give_no_records_and_a_space_takes_all_text(site, crawl, output, each):
+    card = "<div class=card><h2><b>{}</b> lamp</h2></div>"
+    s = site({"/": f"<template>{card}</template>" + card.format("Big")})
+    fields = {"all[]": "h2 ::text", "own[]": "h2::text"}
+    crawl(s.url, sections={"extract:a": {"each": each} | fields, "extract:b": fields})
+    wanted = [{"url": s.url, "all": ["Big", "lamp"], "own": ["lamp"]}]
+    assert records(output, "a") == records(output, "b") == wanted
+
+
+def test_without_a_template_a_space_takes_all_text_too(site, crawl, output):
+    crawl(site({"/": "<h2><b>Big</b> lamp"}).url, sections={"extract:a": {"all[]": "h2 ::text"}})
+    assert records(output, "a")[0]["all"] == ["Big", "lamp"]
