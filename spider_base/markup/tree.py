@@ -131,4 +131,6 @@ def _is_hidden(element: Element) -> bool:
         return element.get("shadowrootmode") is None
     if element.get("hidden") is None and not _HIDING.search(element.get("style", "")):
         return False
+    if element.tag in ("html", "body") or next(element.iter("main"), None) is not None:
+        return False  # A script shows it once the page has loaded.
     return not _ON_A_CLICK.search(" ".join(element.values()))

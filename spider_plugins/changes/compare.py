@@ -4,7 +4,7 @@ import hashlib
 import re
 from pathlib import Path
 
-from spider_base.markup.scan import scan
+from spider_base.markup.scan import Scan, scan
 from spider_base.plugin import (
     DRAWN,
     LARGE_BODY,
@@ -98,8 +98,14 @@ def _may_differ(page: Page, previous: Result) -> bool:
     return previous.sha256 != page.sha256 or drawn != previous.drawn
 
 
+def _texts(found: Scan) -> str:
+    """All its words, and then those that are hidden, since showing them is a change too."""
+    [hidden] = found.values(':is([hidden], [style*="none" i]) ::text')
+    return " ".join([found.text, *" ".join(hidden).split()])
+
+
 def _compare_digests(page: Page) -> None:
-    content = page.scan().text.encode() if page.is_html else _STAMP.sub(b"", page.body)
+    content = _texts(page.scan()).encode() if page.is_html else _STAMP.sub(b"", page.body)
     digest = page.notes[_DIGEST] = hashlib.sha256(content).hexdigest()[:32]
     if earlier := page.previous and page.previous.notes.get(_DIGEST):
         page.reads_the_same = earlier == digest
@@ -108,7 +114,7 @@ def _compare_digests(page: Page) -> None:
 def _compare_texts(spider: Crawl, page: Page) -> None:
     if not (old := edition_of(Path(spider.output.file("")), page.previous)):
         return
-    if scan(old.body, old.content_type).text == page.scan().text:  # Ten times as quick as a tree.
+    if _texts(scan(old.body, old.content_type)) == _texts(page.scan()):  # Far quicker than trees.
         page.reads_the_same = True
         return
     from spider_base.markup.tree import shown_lines

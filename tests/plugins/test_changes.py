@@ -137,3 +137,19 @@ def test_the_rough_differences_turn_the_old_into_the_new(old, new):
     for start, end, new_start, new_end in reversed(list(_roughly(old, new))):
         edited[start:end] = new[new_start:new_end]
     assert edited == new
+
+
+@pytest.mark.parametrize("stores", ["files", "warc"])
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("<p>Sold out</p><p hidden>In stock</p>", "<p hidden>Sold out</p><p>In stock</p>"),
+        ("<body style='display:none'>10", "<body style='display:none'>99"),
+        ("<div hidden><main>10</main></div>", "<div hidden><main>99</main></div>"),
+    ],
+)
+def test_text_that_comes_into_view_is_a_change(site, crawl, stores, old, new):
+    s = site({"/": old})
+    crawl(s.url, stores=stores)
+    s.routes["/"] = new
+    assert crawl(s.url, stores=stores).changes == {"changed": 1}
