@@ -23,7 +23,7 @@ def parse_links(page: Page, user_agent: str = "") -> Links:
         links, robots = page.scan().links, robots + page.scan().robots
     else:
         found = ((kind, resolve_texts(each, page.url)) for kind, each in _hrefs(page).items())
-        links = Links({kind: urls for kind, urls in found if urls}, {})
+        links = Links({kind: urls for kind, urls in found if urls}, {}, edited=bool(page.doubt))
     if page.url.endswith(frameworks.NAMES) or (page.is_html and Kind.GUESS in links.found):
         guesses = (
             frameworks.beside_page(page.url, page.scan().hrefs.get(Kind.GUESS, {}))
@@ -63,7 +63,8 @@ def _hrefs(page: Page) -> Hrefs:
     elif page.format is Format.SITEMAP:
         from spider_base.markup.sitemaps import read_sitemap  # Most crawls never load lxml.
 
-        hrefs = read_sitemap(page.body)
+        hrefs, is_cut_off = read_sitemap(page.body)
+        page.doubt = page.doubt or ("the list breaks off before its end" if is_cut_off else None)
     return hrefs
 
 

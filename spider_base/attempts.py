@@ -125,4 +125,4 @@ def _failed(page: Page, error: PageError) -> Result:
 
 def _severity(result: Result) -> int:
     """Of a URL's rounds the first stands, unless a later one fails worse."""
-    return (result.outcome is Outcome.BROKEN) + result.is_failure
+    return (result.outcome in (Outcome.BROKEN, Outcome.UNVERIFIED)) + result.is_failure

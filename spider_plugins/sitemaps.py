@@ -1,4 +1,4 @@
-"""sitemaps = yes: tells of each sitemap that was named, but has led to no page."""
+"""sitemaps = yes: tells of each sitemap that was named, but is not whole or has led to no page."""
 
 import re
 from collections.abc import Iterator
@@ -21,9 +21,10 @@ def setup(spider: Crawl, options: Options) -> None:
 
     @spider.on_finish
     def tell(summary: Summary) -> None:
-        table = summary.table("Sitemaps that gave nothing", "URL", "Reason", "Source", problem=True)
-        for result in spider.results.where(role=Role.SITEMAP | Role.SEED):
-            is_named = result.task.role & (Role.SITEMAP | Role.GUESS) == Role.SITEMAP
+        table = summary.table("Sitemaps that failed", "URL", "Reason", "Source", problem=True)
+        for result in spider.results.where(role=Role.SITEMAP | Role.SEED, guesses=True):
+            may_exist = result.outcome is Outcome.UNVERIFIED or (result.status or 0) >= 500
+            is_named = result.task.role & Role.SITEMAP and (may_exist or not result.is_guess)
             is_a_seed = result.is_seed and (_IS_SITEMAP in result.notes or _NAME.search(result.url))
             is_wanted = (is_named or is_a_seed) and not result.task.trail and not summary.ended_by
             if is_wanted and (reason := _lack(spider, result)):

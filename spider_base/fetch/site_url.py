@@ -62,7 +62,7 @@ def _sitemap_votes(site: StaticSite) -> Iterator[str | None]:
         from spider_base.markup.sitemaps import read_sitemap  # It loads lxml.
 
         with suppress(PageError):
-            hrefs = read_sitemap(_read(site.file_at(path.name))).get(Kind.LISTED, {})
+            hrefs = read_sitemap(_read(site.file_at(path.name)))[0].get(Kind.LISTED, {})
             for url in filter(None, map(resolve, _sample(list(hrefs)))):
                 yield next((base for base, _ in _splits(site, url)), None)
 

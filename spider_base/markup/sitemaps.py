@@ -1,5 +1,8 @@
 """The URLs in a sitemap: XML, RSS, Atom or plain text, gzipped or not."""
 
+import re
+from itertools import chain
+
 from spider_base.errors import PageError
 from spider_base.markup.formats import (
     GZIP,
@@ -15,8 +18,11 @@ from spider_base.markup.tree import parse_xml
 from spider_base.reasons import Reason
 from spider_base.values import Kind, Outcome
 
+_END = re.compile(r"</(?:\w+:)?(?:urlset|sitemapindex|rss|feed|RDF)\s*>")
 
-def read_sitemap(body: bytes) -> Hrefs:
+
+def read_sitemap(body: bytes) -> tuple[Hrefs, bool]:
+    """Its URLs, and whether it is cut off."""
     if body[:2] == GZIP:
         body = inflate(body, MAX_MARKUP_SIZE + 1)
         if len(body) > MAX_MARKUP_SIZE:
@@ -25,13 +31,15 @@ def read_sitemap(body: bytes) -> Hrefs:
     text = decode(body, encoding_of(body, None) if body.startswith(b"<?xml") else "utf-8")
     if URL_LIST.match(body):
         lines = map(str.strip, text.splitlines())
-        return {Kind.LISTED: {line: "" for line in lines if line.startswith("http")}}
+        return {Kind.LISTED: {line: "" for line in lines if line.startswith("http")}}, False
     hrefs: Hrefs = {}
-    for entry in parse_xml(text).iter("{*}url", "{*}sitemap", "{*}item", "{*}entry"):
+    parts = re.split("(?<=</urlset>)", text)  # Some sites join several documents.
+    tags = "{*}url", "{*}sitemap", "{*}item", "{*}entry"
+    for entry in chain.from_iterable(parse_xml(part).iter(*tags) for part in parts):
         kind = Kind.SITEMAP if str(entry.tag).endswith("sitemap") else Kind.LISTED
-        for each in entry.iterchildren("{*}loc", "{*}link"):
+        for each in chain(entry.iterchildren("{*}loc"), entry.iterchildren("{*}link")):
             href = each.text or (each.get("rel", "alternate") == "alternate" and each.get("href"))
             if href:
                 hrefs.setdefault(kind, {})[href.strip()] = ""
                 break
-    return hrefs
+    return hrefs, bool(hrefs) and not _END.search(text)

@@ -77,7 +77,8 @@ def test_sitemaps_in_all_their_forms(site, crawl):
     s, other = site({"*": "page"}), site({})
 
     def urlset(name):
-        return f'<?xml version="1.0" encoding="UTF-16"?><urlset><url><loc>{s.url}{name}</loc></url>'
+        entry = f'<url><link href="{s.url}no"/><loc>{s.url}{name}</loc></url>'
+        return f'<?xml version="1.0" encoding="UTF-16"?><urlset>{entry}</urlset>'
 
     parts = urlset("gzip").replace("16", "8").encode()
     atom = f'<link rel="edit" href="{s.url}no"/><link href="{s.url}atom"/>'
@@ -86,13 +87,14 @@ def test_sitemaps_in_all_their_forms(site, crawl):
         "/2": f'<feed xmlns="http://www.w3.org/2005/Atom"><entry>{atom}</entry></feed>',
         "/3": gzip.compress(parts[:50]) + gzip.compress(parts[50:]),
         "/4": urlset("wide").encode("utf-16"),
+        "/5": (urlset("one") + urlset("two")).replace("UTF-16", "UTF-8"),
     }
     other.routes |= {name: answer(body, kind="application/xml") for name, body in bodies.items()}
     index = "".join(f"<sitemap><loc>{other.origin}{name}</loc></sitemap>" for name in bodies)
     other.routes["/"] = text(f"<sitemapindex>{index}</sitemapindex>")
     s.routes["/robots.txt"] = text(f"Sitemap: {other.url}")
     assert crawl(s.url, job="warm").status == 0
-    assert sorted(s.asked) == ["/", "/atom", "/gzip", "/rss", "/wide"]
+    assert sorted(s.asked) == ["/", "/atom", "/gzip", "/one", "/rss", "/two", "/wide"]
 
 
 @pytest.mark.parametrize(
@@ -172,3 +174,21 @@ def test_quiet_prints_only_on_a_bad_night(site, command, status, exit_status):
     result, printed = command(s.url, "--job", "warm", "--quiet", "--retries", 0)
     assert result == exit_status
     assert (s.url + "a" in printed) if exit_status else printed == ""
+
+
+@pytest.mark.parametrize(
+    ("route", "words"),
+    [(answer(status=500), "500"), (text("<urlset><url><loc>/a</loc></url>Fatal"), "breaks off")],
+)
+def test_the_usual_sitemap_may_be_missing_but_not_damaged(site, command, route, words):
+    s = site({"/": "", "/a": "", "/sitemap.xml": route})
+    status, printed = command(s.url, "--job", "warm", "--quiet", "--retries", "0")
+    assert (status, words in printed, "/a" in s.asked) == (1, True, words != "500")
+
+
+def test_a_refusal_of_one_variant_is_told(site, crawl):
+    wall = answer(status=403, cf_mitigated="challenge")
+    s = site({"/": links("/a"), "/a": lambda visit: wall if visit.headers["Phone"] else "page"})
+    variants = {"variant:desk": {"Desk": "1"}, "variant:phone": {"Phone": "1"}}
+    summary = crawl(s.url, job="warm", sections=variants, retries=0, max_wait=20)
+    assert [table.total for table in summary.tables if table.title == "Refused"] == [1]
