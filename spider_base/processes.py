@@ -37,16 +37,16 @@ class _Process:
 
     def _import(self, function: Callable[..., object]) -> None:
         """That takes 50 ms, for which no page should wait."""
-        self.is_ready = bool(self.call(pickle.dumps((callable, function))))
+        self.is_ready = bool(self.call((callable, function)))
 
-    def call(self, message: bytes) -> list[Any]:
+    def call(self, message: tuple[object, ...]) -> list[Any]:
         """The function's value, or nothing."""
         with (turn := threading.Lock()):
             self.callers.add(turn)
             try:
                 with self._sending:
                     before, self._last = self._last, turn
-                    self.child.stdin.write(message)
+                    pickle.dump(message, self.child.stdin)
                     self.child.stdin.flush()
                 with before:
                     return [] if self._has_failed else pickle.load(self.child.stdout)
@@ -87,7 +87,7 @@ class Pool:
         if not (holds_gil or self.takes_all):
             return function(content, *more)
         process = self._free() if len(content) <= _LARGEST_CALL else None
-        if process and (answer := process.call(pickle.dumps((function, content, *more)))):
+        if process and (answer := process.call((function, content, *more))):
             self._taken += 1
             return cast(_Value, answer[0])
         self._left, self._function = self._left + 1, function

@@ -93,7 +93,7 @@ class Answer:
     ) -> None:
         self.sent, self._keep, self._hang_up = time.monotonic(), keep, hang_up
         self._sock = sock
-        self._file = io.BufferedReader(_Reader(sock, timeout), 64 * 1024)
+        self._file = io.BufferedReader(_Reader(sock, timeout))
         self._head_size, self.status = 0, 100
         while self.status < 200:
             head = self._read_head()
