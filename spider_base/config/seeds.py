@@ -68,6 +68,10 @@ class Seeds:
         """Whether it is on the host of `site_url`, but outside its path."""
         return bool(self.site_url) and site_of(url) in self.homes and not self.home_of(url)
 
+    def leaves_server(self, url: str) -> bool:
+        """Whether it has the name of a server's `site_url`, but goes to the public host."""
+        return self.leaves_base(url) and not self.folders
+
     def is_in_folder(self, url: str) -> bool:
         return bool((home := self.home_of(url)) and home.folder)
 
@@ -100,7 +104,8 @@ class Seeds:
             return
         if re.search(r"(?i)://.*[\s,;\"]https?://", text.partition(" #")[0]):
             raise ValueError("it holds more than one URL; give each a line of its own")
-        text = _REMARK.split(text, 1)[0].strip().rstrip(",;").strip("\"'<>“”‘’").strip()
+        text = _REMARK.split(text, 1)[0].strip().rstrip(",;")
+        text = text.strip('"<>“”' + "'‘’" * text.startswith(("'", "‘", "’"))).strip()
         is_here = "://" not in text and os.path.isfile(base / text)  # Not a host, but a mistake.
         if (
             _FOLDER.match(text)

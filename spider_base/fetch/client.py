@@ -44,31 +44,38 @@ class Client:
 
     def trusts(self, url: str) -> bool:
         """Whether the URL is on a seed's host as typed, or on its www. or https twin."""
-        seeds = twins_of("http:" + url.partition(":")[2]) & self._seed_origins
-        return any(origin_of(url) in twins_of(seed) for seed in seeds)
+        return self._is_seeds(origin_of(url)) and not self._seeds.leaves_server(url)
 
-    def _collect_headers(self, origin: str) -> CaseInsensitiveDict[str]:
-        netloc, host = netloc_of(origin), host_of(origin)
+    def _is_seeds(self, origin: str) -> bool:
+        seeds = twins_of(f"http:{origin.partition(':')[2]}/") & self._seed_origins
+        return any(origin in twins_of(seed) for seed in seeds)
+
+    def _collect_headers(self, origin: str, server: str | None) -> CaseInsensitiveDict[str]:
+        """`server` is the origin that answers in the other's place."""
+        netloc = netloc_of(origin)
         headers = CaseInsensitiveDict({"Host": netloc, "User-Agent": self._config.user_agent})
         headers.update({"Accept": "*/*", "Accept-Encoding": ACCEPT_ENCODING})
-        if password := self._passwords.get(origin):
+        if password := self._passwords.get(server or origin):
             headers["Authorization"] = basic(password)
-        trusted, secure = self.trusts(origin + "/"), origin.startswith("https")
-        if trusted:
+        is_seeds = self._is_seeds(origin)
+        if is_seeds and (server or not self._seeds.site_url):
             headers.update(self._config.sections.get("headers", {}))
-        if trusted or secure or not self.trusts(f"https://{netloc}/"):  # Never down to plain http.
-            with_port = netloc if netloc != host else f"{host}:{443 if secure else 80}"
-            for name in (host, with_port):
-                headers.update(self._host_headers.get(name, {}))
+        if is_seeds or origin.startswith("https") or not self._is_seeds(f"https://{netloc}"):
+            headers.update(self._named_headers(origin))  # Never down to plain http.
+        if server:
+            headers.update(self._named_headers(server))
+            headers.setdefault("X-Forwarded-Proto", origin.partition(":")[0])  # As a balancer does.
         return headers
 
+    def _named_headers(self, origin: str) -> dict[str, str]:
+        netloc, host, named = netloc_of(origin), host_of(origin), self._host_headers
+        with_port = netloc if netloc != host else f"{host}:{443 if 'https:' in origin else 80}"
+        return {**named.get(host, {}), **named.get(with_port, {})}
+
     def request(self, task: Task) -> Request:
-        origin = origin_of(task.url)
-        headers = self._headers_for(origin).copy()
-        if self._seeds.site_url and (home := self._seeds.home_of(task.url)) and home.server:
-            headers.setdefault("X-Forwarded-Proto", origin.partition(":")[0])  # As a balancer does.
-            if password := self._passwords.get(origin_of(home.server)):
-                headers["Authorization"] = basic(password)
+        origin, home = origin_of(task.url), self._seeds.home_of(task.url)
+        server = origin_of(home.server) if home and home.server else None
+        headers = self._headers_for(origin, server).copy()
         if (source := task.referrer) and "referer" not in headers:  # As browsers tell it.
             if origin_of(source) == origin:
                 headers["Referer"] = source.partition("#")[0][:4096]

@@ -152,7 +152,7 @@ class Cookies:
             try:
                 parts = line.split("\t") if "\t" in line else line.split(maxsplit=6)
                 domain, subdomains, folder, secure, expiry, name, *value = parts
-                expires = float(expiry or 0) or math.inf
+                expires = max(float(expiry or 0), 0) or math.inf  # 0 or -1: for the session.
             except ValueError:
                 cause = "expected the seven tab-separated fields of the Netscape format"
                 raise ConfigError(f"{path}, line {number}: {cause}") from None

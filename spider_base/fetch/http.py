@@ -23,7 +23,8 @@ from spider_base.fetch.cookies import Cookies
 from spider_base.messages import CHUNK, Request, Response
 from spider_base.reasons import Reason
 from spider_base.text import describe
-from spider_base.urls import resolve_header
+from spider_base.urls import host_of, resolve_header
+from spider_base.values import Task
 
 _BURST = 0.1  # Seconds of max_rate that may be saved up.
 # OpenSSL's X509_V_ERR_ numbers, and the names of its errors, where browsers allow more.
@@ -36,7 +37,7 @@ _CURES = "name its authority's file in SSL_CERT_FILE, or the host in insecure_ho
 
 class HttpFetcher:
     def __init__(self, config: Config) -> None:
-        self._adapter, self._home_of = Adapter(config), config.seeds.home_of
+        self._adapter, self._seeds = Adapter(config), config.seeds
         self._timeout: Any = urllib3.Timeout(config.crawl_timeout)
         self.abort, self.aborted = self._adapter.abort, self._adapter.aborted
         self._rate, self._paid_until, self._lock = config.max_rate, 0.0, threading.Lock()
@@ -47,16 +48,20 @@ class HttpFetcher:
                 self.cookies.load(config.cookies_file)
             except ConfigError as error:
                 raise config.error("cookies_file", error) from None
+            for home in config.seeds.homes.values():  # Its cookies go by its public name.
+                for each in self.cookies.fitting(Task(home.server)) if home.server else ():
+                    self.cookies.add(each._replace(domain=host_of(home.base), path="/"))
 
     def send(self, request: Request) -> Response:
         url, headers = request.url, request.headers
-        if self.cookies and (cookie := self.cookies.header(request.task)):
+        jar = None if self._seeds.leaves_server(url) else self.cookies
+        if jar and (cookie := jar.header(request.task)):
             cookie = cookie.encode("latin-1").decode(errors="surrogateescape")
             headers["Cookie"] = f"{headers['Cookie']}; {cookie}" if "Cookie" in headers else cookie
         if request.data is not None:
             headers["Content-Length"] = str(len(request.data))
         prepared: Any = requests.PreparedRequest()
-        home = self._home_of(url)
+        home = self._seeds.home_of(url)
         prepared.method, prepared.url = request.method, home.on_server(url) if home else url
         prepared.headers, prepared.body = headers, request.data
         try:
@@ -64,8 +69,8 @@ class HttpFetcher:
         except requests.ConnectionError as error:  # Its argument is the socket's own error.
             open_files.raise_if_short(error.args[0])
             raise PageError(_reason(error.args[0])) from None
-        if self.cookies and "set-cookie" in raw.headers:
-            self.cookies.keep(request.task, raw.headers)
+        if jar and "set-cookie" in raw.headers:
+            jar.keep(request.task, raw.headers)
         if home and (location := raw.headers.get("location")):
             raw.headers["Location"] = home.in_public(resolve_header(location, url) or location)
         chunks = decoded(self._body(raw), raw.headers.get("content-encoding", ""))

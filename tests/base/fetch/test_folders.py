@@ -7,7 +7,7 @@ import pytest
 import trustme
 
 from config_load import load_config
-from loopback import links, moved
+from loopback import answer, links, moved
 from mini_spider import ConfigError, CrawlError
 
 SITE = "https://docs.test/book/"
@@ -109,3 +109,18 @@ def test_its_certificate_may_have_either_name(site, crawl, output, monkeypatch, 
 def test_it_stands_for_one_seed_only():
     with pytest.raises(ConfigError, match="site_url: it needs one seed"):
         load_config(seeds=["a.test", "b.test"], settings={"site_url": SITE})
+
+
+@pytest.mark.parametrize("section", ["headers", "headers:{0.host}:{0.port}"])
+def test_a_servers_secrets_go_to_it_and_not_to_the_public_host(site, crawl, tmp_path, section):
+    public = site({"/pricing": "page"})
+    node = site({"/": answer(links("/docs/a", "/pricing"), Set_Cookie="b=2; Path=/"), "/a": "a"})
+    (file := tmp_path / "cookies.txt").write_text(f"{node.host}\tFALSE\t/\tFALSE\t-1\ta\t1\n")
+    base = public.url + "docs/"
+    sections = {section.format(node): {"Authorization": "Bearer s3cret"}}
+    crawl(node.url, job="check", site_url=base, sections=sections, cookies_file=file)
+    sent = [
+        (visit.headers["Authorization"], visit.headers["Cookie"])
+        for visit in (*node.visits_to("/a"), *public.visits_to("/pricing"))
+    ]
+    assert sent == [("Bearer s3cret", "a=1; b=2"), (None, None)]
