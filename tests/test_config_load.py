@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from config_load import load_config, starter_conf
 from mini_spider import ConfigError
+from spider_base.config.conf_file import read_sections
+from spider_base.config.seed_list import read_seeds
 from spider_base.config.settings import SETTINGS
 
 CLASSIC = """[spider]
@@ -222,3 +224,34 @@ def test_no_seed_is_passed_over_as_a_title_or_a_comment():
     with pytest.raises(ConfigError, match=r"line 2: .*no such folder"):
         load(seeds="Our sites\npublik\na.test")
     assert len(load(seeds="id,url\n#1,http://a.test/\n#2,http://b.test/").seeds.urls) == 2
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "Company,Website,Profile\nA,a.test,https://c.test/a\nB,b.test,https://c.test/b",
+        "Name,URL,Notes\nA,a.test,see below\nB,b.test,https://c.test/",
+        "Status,URL\n#N/A,https://a.test/\n# Off,https://c.test/\n#REF!,https://b.test/",
+        "#url,title\nhttps://a.test/,Home\nhttps://b.test/,About",
+        "URL,Title,Note\nhttps://a.test/,Home\nhttps://b.test/,About,x",
+    ],
+)
+def test_the_column_with_the_heading_holds_the_seeds(tmp_path, table):
+    (path := tmp_path / "urls.csv").write_text(table)
+    assert list(read_seeds(path).urls) == ["https://a.test/", "https://b.test/"]
+
+
+def test_a_stray_quote_swallows_no_seed_in_silence(tmp_path):
+    (path := tmp_path / "urls.tsv").write_text('URL\tTitle\na.test\t"Best\nb.test\t27" wide\n')
+    with pytest.raises(ConfigError, match="line 2: a cell opens a quote"):
+        read_seeds(path)
+
+
+def test_an_apostrophe_may_end_a_url():
+    seeds = load_config(seeds=["https://a.test/Truckin'", "'https://a.test/b'"]).seeds
+    assert list(seeds.urls) == ["https://a.test/Truckin'", "https://a.test/b"]
+
+
+def test_a_fields_name_may_hold_a_colon(tmp_path):
+    (path := tmp_path / "a.conf").write_text("[form:a]\nfield.f:q = a:b\nfield.x: y = z")
+    assert read_sections(path) == {"form:a": {"field.f:q": "a:b", "field.x": "y = z"}}

@@ -11,6 +11,7 @@ from spider_base.text import read_lines, sure_of
 _QUOTED = re.compile(r"""(?:"(.*?)"|'(.*?)'|“(.*?)”)\s*(?:[;#；].*)?""")
 _COMMENT = re.compile(r"(?:^|\s)[;#].*|；.*|;$")
 _NUMBER_AND_COMMENT = re.compile(r"([\d.]+)[;#].*")
+_FIELD = re.compile(r"(?i)^\s*field\.[^\s=]*[^\s=:](?=\s+=)")  # Its name may have colons.
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
 
@@ -24,7 +25,7 @@ def read_sections(path: Path) -> dict[str, dict[str, str]]:
     )
     parser.optionxform = str  # type: ignore[assignment, method-assign]
     try:
-        parser.read_file(read_lines(path))
+        parser.read_file(_FIELD.sub(_hide_colons, line) for line in read_lines(path))
     except configparser.MissingSectionHeaderError as error:
         cause = "expected [spider] first; a comment starts with ; or #"
         raise ConfigError(f"{path}, line {error.lineno}: {cause}") from None
@@ -43,8 +44,12 @@ def read_sections(path: Path) -> dict[str, dict[str, str]]:
         tidy = kind.strip().lower() + colon + name.strip()
         if tidy in sections:
             raise ConfigError(f"{path}: a second [{tidy}]")
-        sections[tidy] = dict(parser[title])
+        sections[tidy] = {key.replace("\0", ":"): text for key, text in parser[title].items()}
     return sections
+
+
+def _hide_colons(match: re.Match[str]) -> str:
+    return match[0].replace(":", "\0")
 
 
 def bare_value(text: str) -> str:

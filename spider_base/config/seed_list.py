@@ -2,9 +2,8 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 from spider_base.config.seeds import Seeds
@@ -18,6 +17,8 @@ _SEED = re.compile(r"\s*(\S+@)?([\w-]+\.)+[^\W\d_]{2,}(:\d+)?(/\S*)?\s*$|\s*\.{0
 _HEADING = re.compile(
     r"(?i)\W*((page |full )?url|address|link|site|website|domain|网址|链接)s?\W*$"
 )
+# A row may also start with "#", "#7" or one of a spreadsheet's errors.
+_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)\D")
 Row = tuple[int, list[str]]  # Its line's number, and its cells.
 
 
@@ -36,7 +37,9 @@ def read_seeds(path: Path) -> Seeds:
                 titles += 1
                 if seeds.urls or not _is_title(text, titles):
                     raise
-    except (ValueError, csv.Error) as error:
+    except csv.Error as error:
+        raise ConfigError(f"{path}, {error}") from None
+    except ValueError as error:
         raise ConfigError(f"{path}, line {number}: {error}") from None
     if not seeds.urls:
         raise ConfigError(f"{path} names no seed; write one URL on each line")
@@ -50,13 +53,24 @@ def _is_title(text: str, number: int) -> bool:
     return number == 1 or bool(re.search(r"[\s,;]", text) or _HEADING.match(text))
 
 
-def _rows(lines: list[str], delimiter: str) -> Iterator[Row]:
+def _rows(lines: list[str], delimiter: str, *, strict: bool = False) -> Iterator[Row]:
+    """With `strict`, a stray quote that would swallow the next lines is an error."""
     reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
+    start = 0
     for cells in reader:
-        if any(map(str.strip, cells)) and not re.match(
-            r"#\D", cells[0]
-        ):  # A row may be "#" or "#7".
-            yield reader.line_num, cells
+        if strict and any("\n" in cell for cell in cells):
+            _check_quotes(lines[start : reader.line_num], delimiter, start + 1)
+        start = reader.line_num
+        is_comment = cells and _COMMENT.match(cells[0]) and not _HEADING.match(cells[0])
+        if any(map(str.strip, cells)) and not is_comment:
+            yield start, cells
+
+
+def _check_quotes(lines: list[str], delimiter: str, number: int) -> None:
+    try:
+        list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        raise csv.Error(f"line {number}: a cell opens a quote that it does not close") from None
 
 
 def _column(lines: list[str]) -> Iterator[tuple[int, str]] | None:
@@ -64,25 +78,41 @@ def _column(lines: list[str]) -> Iterator[tuple[int, str]] | None:
     named = re.fullmatch(r'(?i)"?sep=(.)"?', lines[0].strip("\r\n"))
     for delimiter in named[1] if named else "\t;,|":
         sample = list(islice(_rows(lines[:_SAMPLE], delimiter), bool(named), None))
-        for is_seed in (_URL.match, _SEED.match):
-            rows = [(n, cells) for n, cells in sample if any(map(is_seed, cells))]
-            places = Counter(
-                i for _, cells in rows for i, cell in enumerate(cells) if is_seed(cell)
-            )
-            if not rows:
-                continue
-            start, header = next(((n, c) for n, c in reversed(sample) if n < rows[0][0]), (0, []))
-            # Without a header, a comma after a URL is taken for a part of it.
-            is_table = named or len(header) == len(rows[0][1]) > 1
-            if not is_table and (0 in places or len(rows[0][1]) == 1):
-                break
-            column = _choose(places, header)
-            found = _rows(lines, delimiter)
-            return ((n, cells[column]) for n, cells in found if n > start and cells[column:])
+        if found := _by_heading(sample) or _by_content(sample, is_table=bool(named)):
+            (start, column), rows = found, _rows(lines, delimiter, strict=True)
+            return ((n, cells[column]) for n, cells in rows if n > start and cells[column:])
     return None
 
 
-def _choose(places: Counter[int], header: list[str]) -> int:
+def _by_heading(sample: list[Row]) -> tuple[int, int] | None:
+    """The header's line, and the one column of seeds that has a heading such as URL."""
+    for number, header in takewhile(lambda row: not any(map(_is_seed, row[1])), sample):
+        cells = [(i, cell) for n, cells in sample if n > number for i, cell in enumerate(cells)]
+        titled = {place for place, title in enumerate(header) if _HEADING.match(title)}
+        places = {place for place, cell in cells if place in titled and _is_seed(cell)}
+        if len(places) == 1 < len(header):
+            return number, min(places)
+    return None
+
+
+def _is_seed(cell: str) -> bool:
+    return bool(_URL.match(cell) or _SEED.match(cell))
+
+
+def _by_content(sample: list[Row], *, is_table: bool) -> tuple[int, int] | None:
+    for is_seed in (_URL.match, _SEED.match):
+        if rows := [(n, cells) for n, cells in sample if any(map(is_seed, cells))]:
+            places = {i for _, cells in rows for i, cell in enumerate(cells) if is_seed(cell)}
+            start, header = next(((n, c) for n, c in reversed(sample) if n < rows[0][0]), (0, []))
+            # Without a header, a comma after a URL is taken for a part of it.
+            is_table = is_table or len(header) == len(rows[0][1]) > 1
+            if not is_table and (0 in places or len(rows[0][1]) == 1):
+                return None
+            return start, _choose(places, header)
+    return None
+
+
+def _choose(places: set[int], header: list[str]) -> int:
     titled = [place for place, title in enumerate(header) if _HEADING.match(title)]
     titled = [place for place in titled if place in places or place == 0]
     if len(titled) == 1 or 0 in places or len(places) == 1:
