@@ -7,6 +7,7 @@ density of text would lose lists of links, and the short sections of a manual.
 import re
 from collections.abc import Iterator
 from functools import cache
+from itertools import chain, zip_longest
 
 from turbohtml import Element, Markdown, Text, parse
 
@@ -23,14 +24,15 @@ _MAIN = (
 _PERHAPS = "#main-content, #maincontent, .main-content", "#content, #main", "article"
 # Each class costs time on every element that it is tried on, so most are tried on few.
 _NEVER = """script, style, noscript, svg, select, textarea, dialog, iframe, template,
-    x-template:not([shadowrootmode]), button:not([aria-expanded], :is(h2, h3, h4, h5, dt, p) *),
-    img[src^="data:"]:not([data-src]), span[class*=edit].mw-editsection,
+    x-template:not([shadowrootmode]), button:not([aria-expanded], [class*=accordion],
+    [class*=collaps], [class*=question], :is(h2, h3, h4, h5, dt, p) *),
     a:is(.headerlink, .hash-link, .id_link, .mw-jump-link, .comment-reply-link, .skip-link),
     a[class*=anchor]:is(.header-anchor, .anchorjs-link, .anchor-link, .sl-anchor-link),
-    [class*="-"]:is(.screen-reader-text, .sr-only, .visually-hidden), [class^=l]:is(.lnt, .linenos,
-    .lineno, .line-numbers-wrapper, [class*=language-] > .lang),
-    [hidden]:not([hidden=until-found], [role=tabpanel], [id^="S:"]), td.gutter,
-    div:is(#siteSub, .magnify), [aria-hidden=true].katex-html"""
+    [class*="-"]:is(.screen-reader-text, .sr-only, .visually-hidden):not(td *),
+    [class^=l]:is(.lnt, .linenos, .lineno, .line-numbers-wrapper, [class*=language-] > .lang),
+    [hidden]:not([hidden=until-found], [role=tabpanel], [role=region], [aria-labelledby],
+    [id^="S:"]), td.gutter, div:is(#siteSub, .magnify), [aria-hidden=true].katex-html,
+    span[class*=edit].mw-editsection"""
 _FOR_LAYOUT = "table:not(:has(th)):has(pre, ul, ol, table, h1, h2, h3, p + p)"
 _MENUS = """nav:not(.contents), aside:has(nav),
     footer:not(blockquote *, figure *, [class*=footnote]),
@@ -43,6 +45,11 @@ _NAMED = re.compile(
     r"|cookie\w*)"
     r"([-_](bar|banner|notice|consent|wrap\w*|container))?(\s|$)"
 )
+_MAY_BE_PROSE = re.compile(
+    r"(?i)^aside|menu|sidebar|banner|\b(?!(site|page|main|global)[-_])[a-z\d]+[-_](header|footer)"
+)
+_SOURCES = "data-src", "data-lazy-src", "data-original", "data-lazy", "src", "data-srcset", "srcset"
+_FORMULA = "\ufdd0"  # Holds a formula's place, as the writer would escape its TeX.
 _LANGUAGE = re.compile(
     r"(?:^|\s)(?:language|lang|highlight(?:-source)?|mw-highlight-lang)-([\w+#.-]+)"
 )
@@ -53,6 +60,8 @@ _MARKS = {"", "#", "¶", "§", "🔗", "\u200b"}
 def markdown_of(text: str, base: str, content: str | None = None) -> str:
     if "shadowrootmode" in text:  # A shadow root is content, but the parser would set it aside.
         text = re.sub(r"<(/?)template\b", r"<\1x-template", text)
+    if text.startswith("<?xml"):  # HTML has no empty form of these, and would read on to the end.
+        text = re.sub(r"<(script|title|style|textarea|iframe)\b[^<>]{0,2000}/>", "", text)
     document = parse(text, positions=False)
     parts = _outermost(document.select(content)) if content else []
     if not parts and (body := document.select_one("body")):
@@ -88,7 +97,16 @@ def _main_of(body: Element) -> Element:
             each.extract()
     size = len(body.text)
     likely = (each for each in _the_only(body, _PERHAPS) if len(each.text) > 0.7 * size)
-    return next((each for each in likely if each.select_one("h1") or not body.select("h1")), body)
+    return next((each for each in likely if _has_all_sections(each, body)), body)
+
+
+def _has_all_sections(element: Element, body: Element) -> bool:
+    """Beside it, only blocks of links may have a heading."""
+    if body.select_one("h1") and not element.select_one("h1"):
+        return False
+    others = set(body.select("h2, h3")) - set(element.select("h2, h3"))
+    blocks = {each.parent for each in others}
+    return all(isinstance(each, Element) and _is_mostly_links(each) for each in blocks)
 
 
 def _the_only(body: Element, rules: tuple[str, ...]) -> Iterator[Element]:
@@ -100,9 +118,11 @@ def _is_clutter(element: Element, heading: list[Element]) -> bool:
     if any(element in each.ancestors and not each.select_one("a") for each in heading):
         return False
     names = f"{element.tag} {element.attr('id') or ''} {element.attr('class') or ''}"
-    in_links = sum(len(link.text) for link in element.select("a"))
-    may_be_prose = re.search("(?i)^aside|menu|sidebar|banner", names) and "cookie" not in names
-    return not may_be_prose or 3 * in_links > len(element.text.strip())
+    return not _MAY_BE_PROSE.search(names) or "cookie" in names or _is_mostly_links(element)
+
+
+def _is_mostly_links(element: Element) -> bool:
+    return 3 * sum(len(link.text) for link in element.select("a")) > len(element.text.strip())
 
 
 def _has_text(element: Element) -> bool:
@@ -129,11 +149,14 @@ def _written(element: Element, base: str) -> str:
         for row in table.select(":scope > *, :scope > * > tr"):
             row.unwrap()
         table.unwrap()
+    formulas = []
     for formula in element.select("math"):
-        if source := formula.select_one("annotation[encoding*=tex]"):
-            formula.replace_with(Text(f"${source.text}$"))
-    for image in element.select("img[data-src]"):
-        image.attrs["src"] = image.attr("data-src") or ""
+        source = formula.select_one("annotation[encoding*=tex]")
+        if tex := source.text if source else formula.attr("alttext"):
+            formulas.append(f"${' '.join(tex.split())}$")
+            formula.replace_with(Text(_FORMULA))
+    for image in element.select("img"):
+        _choose_source(image)
     for link in element.select("a[title]"):
         del link.attrs["title"]
     element.strip_tags('a[href^="javascript:" i], a:empty')
@@ -147,7 +170,18 @@ def _written(element: Element, base: str) -> str:
         return resolved(address) + mark + fragment
 
     element.rewrite_links(absolute)
-    return element.to_markdown(_OPTIONS).replace("&#160;", " ").replace("\xa0", " ")
+    text = element.to_markdown(_OPTIONS).replace("&#160;", " ").replace("\xa0", " ")
+    pieces = zip_longest(text.split(_FORMULA), formulas, fillvalue="")
+    return "".join(chain.from_iterable(pieces))
+
+
+def _choose_source(image: Element) -> None:
+    """A lazy image's src is only a placeholder."""
+    for name in _SOURCES:
+        if (source := (image.attr(name) or "").strip()) and not source.startswith("data:"):
+            image.attrs["src"] = source.split()[0].rstrip(",") if "set" in name else source
+            return
+    image.extract()
 
 
 def _name_language(block: Element) -> None:

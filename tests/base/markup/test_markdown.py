@@ -1,9 +1,12 @@
+import itertools
+
 import pytest
 
 from loopback import answer, links, tree
 from spider_base.markup.markdown import markdown_of
 
 MENU = "<nav><a href=/>Menu</a></nav>"
+LONG = "Words " * 30 + "end"
 
 
 @pytest.mark.parametrize(
@@ -30,8 +33,17 @@ MENU = "<nav><a href=/>Menu</a></nav>"
         ("<p>10<sup>3</sup>, then <button>Save</button>", "10^3^, then Save"),
         ("<p>A long text<div class=sidebar>Tip</div><ul class=docnav><li>Up", "A long text\n\nTip"),
         ("<div>" * 50_000 + "deep", "deep"),
+        ("<p>All the plans<div class=card-footer>9 euros</div>", "All the plans\n\n9 euros"),
+        (f"<article>{LONG}</article><section><h2>Eggs</h2>Two", f"{LONG}\n\n## Eggs\n\nTwo"),
+        (f"<article>{LONG}</article><div><h2>More</h2><a href=/>Other posts</a>", LONG),
+        ("<button class=accordion>Why?</button><div role=region hidden>So", "Why?\n\nSo"),
+        ("<p><math><annotation encoding=x-tex>a_1 \\pi</annotation></math>", "$a_1 \\pi$"),
+        ("<img src=data:,a data-lazy-src=a><img src=data:,b>", "![](http://a.test/d/a)"),
+        ("<img srcset='a 1x, b 2x'>", "![](http://a.test/d/a)"),
+        ("<table><tr><th>A<tr><td><i class=sr-only>No</table>", "| A |\n| --- |\n| *No* |"),
+        ("<?xml version='1.0'?><html><script src='a'/><body>Text</body></html>", "Text"),
     ],
-    ids=range(21),
+    ids=itertools.count(),
 )
 def test_the_main_content(markup, expected):
     assert markdown_of(markup, "http://a.test/d/e") == expected + "\n"
