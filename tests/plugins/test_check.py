@@ -315,3 +315,9 @@ def test_any_fault_can_be_made_known(public, check):
     check(folder, baseline="known.txt", update_baseline=True)
     summary = check(folder, baseline="known.txt")
     assert (summary.status, summary.figures["known"]) == (0, "4")
+
+
+def test_a_refresh_for_browsers_without_scripts_excuses_no_anchor(public, check):
+    page = '<head><noscript><meta http-equiv=refresh content="0;url=/"></noscript></head><p id=a>'
+    summary = check(public({"index.html": links("b.html#a", "b.html#no"), "b.html": page}))
+    assert list(places(summary)) == ["b.html#no"]

@@ -20,7 +20,8 @@ _SANITIZED = "user-content-"  # GitHub's prefix for ids, which a script on the p
 def note_anchors(page: Page) -> None:
     """Lists are kept as lines of one string, which JSON writes and reads many times as fast."""
     scan = page.scan(anchors=True)
-    if not scan.sends_on:  # Such a page often hands the fragment on.
+    # A page that sends browsers on often hands the fragment on. A <noscript> sends few.
+    if not scan.sends_on or (scan.anchors and any(scan.first_values("noscript meta[http-equiv]"))):
         page.notes["_anchors"] = "\n".join(scan.anchors)
 
 

@@ -14,7 +14,7 @@ _HEADING = "# Broken links that are known. mini-spider --update-baseline writes 
 
 def _written(url: str) -> str:
     """Without what would end an entry."""
-    return re.sub(r'[\s"]', lambda mark: quote(mark[0]), printable(url))
+    return re.sub(r'[\s"]', lambda mark: quote(mark[0]), printable(url).strip())
 
 
 class Baseline:
