@@ -114,8 +114,8 @@ def drawn(bench: Bench) -> None:
             bench.run(each)
             right = sum(b"<h1>Drawn page" in file.read_bytes() for file in OUT.rglob("*.html"))
             print(f"  {name}: {right} pages right, {len(log.read_text().splitlines())} requests")
-    for pages in (100, 1000):
-        bench.watch_memory(f"{pages:,} pages", ours(bench.urls[f"app{pages}"], "--render", "auto"))
+    apps = {f"{n:,} pages": ours(bench.urls[f"app{n}"], "--render", "auto") for n in (100, 1000)}
+    bench.compare(apps, runs=1)
     for site in ("python", "jdk"):
         modes = "never", "auto"
         bench.compare({f"{site}, {m}": ours(bench.urls[site], "--render", m) for m in modes})

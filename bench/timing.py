@@ -5,6 +5,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -65,14 +66,26 @@ def wget2(url: str, threads: int) -> Command:
     return ["wget2", *options.split(), url]
 
 
-def _start(command: Command) -> "subprocess.Popen[bytes]":
-    quiet = subprocess.DEVNULL
-    return subprocess.Popen(command, cwd=OUT, env=_ENVIRONMENT, stdout=quiet, stderr=quiet)
+class _Run:
+    """A process whose memory is watched, with that of all it starts. Shared pages count once."""
 
+    def __init__(self, command: Command) -> None:
+        quiet = subprocess.DEVNULL
+        self.process = subprocess.Popen(
+            command, cwd=OUT, env=_ENVIRONMENT, stdout=quiet, stderr=quiet
+        )
+        self._most, self._is_over = 0, threading.Event()
+        threading.Thread(target=self._watch, daemon=True).start()
 
-def _megabytes(process: "subprocess.Popen[bytes]") -> float:
-    """Wait for it, and give its peak memory."""
-    return os.wait4(process.pid, 0)[2].ru_maxrss / 1024
+    def _watch(self) -> None:
+        while not self._is_over.wait(0.5):
+            self._most = max(self._most, _kilobytes_in_tree(self.process.pid))
+
+    def wait(self) -> float:
+        """Gives its peak memory in megabytes."""
+        own = os.wait4(self.process.pid, 0)[2].ru_maxrss
+        self._is_over.set()
+        return max(own, self._most) / 1024
 
 
 def _kilobytes_in_tree(pid: int) -> int:
@@ -110,8 +123,8 @@ class Bench:
         if not keep:
             _clear()
         began = time.perf_counter()
-        processes = [_start(command) for _ in range(copies)]
-        memory = max(map(_megabytes, processes))
+        runs = [_Run(command) for _ in range(copies)]
+        memory = max(map(_Run.wait, runs))
         return time.perf_counter() - began, memory
 
     def compare(
@@ -140,27 +153,18 @@ class Bench:
                 flush=True,
             )
 
-    def watch_memory(self, name: str, command: Command) -> None:
-        """Of the process and all that it starts, with shared pages counted once."""
-        _clear()
-        began, process, most = time.perf_counter(), _start(command), 0
-        while process.poll() is None:
-            most = max(most, _kilobytes_in_tree(process.pid))
-            time.sleep(0.5)
-        print(f"  {name:32} {time.perf_counter() - began:7.2f} s {most / 1024:13.0f} MB in all")
-
     def kill_and_resume(self, command: Command, last_page: str) -> None:
         _clear()
-        began, process = time.perf_counter(), _start(command)
+        began, run = time.perf_counter(), _Run(command)
         while not any((host / last_page).exists() for host in OUT.glob("pages/*")):
             time.sleep(1)
-        process.kill()
-        memory, log = _megabytes(process), OUT / "spider.log"
-        resumed, logged, process = time.perf_counter(), log.stat().st_size, _start(command)
+        run.process.kill()
+        memory, log = run.wait(), OUT / "spider.log"
+        resumed, logged, run = time.perf_counter(), log.stat().st_size, _Run(command)
         while log.stat().st_size == logged:  # Its first line comes just before the first request.
             time.sleep(0.05)
         ready = time.perf_counter() - resumed
-        memory, seconds = max(memory, _megabytes(process)), time.perf_counter() - began
+        memory, seconds = max(memory, run.wait()), time.perf_counter() - began
         folder = next(OUT.glob("pages/*")) / Path(last_page).parent
         reports = time.time() - folder.stat().st_mtime
         print(f"  {_pages():,} pages in {seconds:.0f} s and {memory:.0f} MB")
