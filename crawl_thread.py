@@ -64,6 +64,8 @@ class Worker:
         page, links = self.page_for(work), NO_LINKS
         try:
             self.fetch(page)
+            if self.stores.files and page.pool.takes_all and self.config.saves(page.url):
+                self.stores.files.plan_draft(page)
             with self.downloads.in_hand(page):
                 self.show(page)
                 links = self.parse(page)

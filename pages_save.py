@@ -93,8 +93,18 @@ class FileStore:
 
     def save(self, page: Page) -> None:
         page.path = name = "pages/" + file_name(page.url, page.media_type)
-        if not (self._may_replace and self._has(page, name)):
+        if self._may_replace and self._has(page, name):
+            return
+        if page.is_drafted:
+            with self._folder.writing():
+                self._folder.place(page.draft, name)
+            page.draft = ""
+        else:
             self._folder.write(name, page.content)
+
+    def plan_draft(self, page: Page) -> None:
+        if page.is_html and not page.previous:
+            page.draft = self._folder.scratch()
 
     def _has(self, page: Page, name: str) -> bool:
         """Whether this body is saved under this name already. Any other moves to history/."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 
 from urllib3 import HTTPHeaderDict
 
+from spider_base.drafts import scan_and_write
 from spider_base.errors import PageError
 from spider_base.markup.formats import SNIFFED, Format, decode, encoding_of, identify
 from spider_base.markup.scan import UTF_8, Scan, scan_page
@@ -67,6 +68,8 @@ class Page:
     sent: float = field(default_factory=time.monotonic, repr=False)
     answered_by: str = ""  # Its own URL, unless a plug-in's Fetcher went elsewhere.
     pool: Pool = field(default=Pool(), repr=False)
+    draft: str = field(default="", repr=False)  # A scratch file that the scan writes the body to.
+    is_drafted: bool = field(default=False, repr=False)
     _encoding: str = field(default="", repr=False)
     _text: str | None = field(default=None, repr=False)
     _scan: Scan | None = field(default=None, repr=False)
@@ -173,7 +176,12 @@ class Page:
             if self.drawn is not None:
                 body, content_type = self.drawn.encode(), UTF_8
             more = content_type, self.answered_by or self.url, anchors
-            self._scan = self.pool.call(scan_page, body, *more, holds_gil=False)
+            if self.draft and not self.is_drafted and body is self.content:
+                self._scan, self.is_drafted = self.pool.call(
+                    scan_and_write, body, self.draft, *more
+                )
+            else:
+                self._scan = self.pool.call(scan_page, body, *more, holds_gil=False)
             self._scan.body = self._scan.body or body
         return self._scan
 

@@ -1,4 +1,4 @@
-"""Processes that take pure functions, such as the scan, off a crawl that is short of CPU.
+"""Processes that take work such as the scan off a crawl that is short of CPU.
 
 They only ever save time: a call that none of them takes or finishes is made by the caller. Each
 ends when its pipes do, so none outlives the crawl. multiprocessing would import the user's script

@@ -5,6 +5,7 @@ arrives, so no download waits for another. It is read back when there is room to
 """
 
 import hashlib
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -170,6 +171,9 @@ class Downloads:
     def release(self, page: Page) -> None:
         """The task is over, so a body that waited in a spare file is the saved one or none."""
         page.forget()
+        if page.draft:
+            with suppress(OSError):
+                os.unlink(page.draft)
         if isinstance(page.content, Path) and not page.not_modified:
             page.content.unlink(missing_ok=True)
             page.content = Path(self._folder.file(page.path)) if page.path else page.content

@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
+from spider_base.drafts import write_new
 from spider_base.errors import CrawlError
 
-_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
 _ABANDONED_AFTER = 24 * 3600
 _WINDOWS = os.name == "nt"
 
@@ -29,9 +29,7 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._root = os.path.join(long_path(os.path.abspath(path)) if _WINDOWS else path, "")
-        self.diverted: dict[
-            str, str
-        ] = {}  # Reports that could not be replaced, and where they are.
+        self.diverted: dict[str, str] = {}  # Reports that could not be replaced -> their names.
         self._scratch = f"{self._root}.partial-{os.urandom(4).hex()}"
         self._numbers = itertools.count()
         with self.writing():
@@ -88,14 +86,8 @@ class Folder:
             except OSError:
                 shutil.copyfile(content, scratch)
         else:
-            file = os.open(scratch, _NEW_FILE, 0o666)  # open() makes three more system calls.
-            try:
-                left = memoryview(content)
-                while left:
-                    left = left[os.write(file, left) :]
-            finally:
-                os.close(file)
-        self._place(scratch, name)
+            write_new(scratch, content)
+        self.place(scratch, name)
 
     @contextmanager
     def text_file(self, name: str, encoding: str = "utf-8") -> Iterator[TextIO]:
@@ -104,12 +96,13 @@ class Folder:
             with open(scratch, "w", encoding=encoding, errors="replace", newline="") as file:
                 yield file
             try:
-                self._place(scratch, name)
+                self.place(scratch, name)
             except PermissionError:  # On Windows, a spreadsheet holds the file that it shows.
                 self.diverted[name] = "{}.new{}".format(*os.path.splitext(name))
-                self._place(scratch, self.diverted[name])
+                self.place(scratch, self.diverted[name])
 
-    def _place(self, scratch: str, name: str) -> None:
+    def place(self, scratch: str, name: str) -> None:
+        """Move a scratch file to its name. Raises OSError."""
         target = self.file(name)
         try:
             os.replace(scratch, target)

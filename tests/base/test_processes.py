@@ -3,11 +3,14 @@ import shutil
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from loopback import links, wait_for
-from spider_base import load, processes
+from mini_spider import CrawlError, PageError
+from pages_save import FileStore
+from spider_base import drafts, load, processes
 from spider_base.processes import Pool
 
 PID = "__import__('os').getpid()"
@@ -90,3 +93,26 @@ def test_a_process_imports_nothing_from_a_folder_that_the_program_moved_to(tmp_p
     wait_for(lambda: [pool.call(eval, PID)] == pool.pids)
     pool.close()
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_draft_that_is_cut_short_is_not_saved(site, crawl, output, monkeypatch):
+    def cut_short(path, content):
+        Path(path).write_bytes(content[:2])
+        raise OSError
+
+    monkeypatch.setattr(drafts, "write_new", cut_short)
+    crawl(site({"/": "<p>Whole"}).url, offline_copy=False)
+    assert output.bodies() == [b"<p>Whole"]
+
+
+def test_the_draft_of_a_page_that_is_not_saved_is_removed(site, crawl, output, monkeypatch):
+    def refuse(store, page):
+        drafted.append(page.is_drafted)
+        raise PageError("refused")
+
+    drafted, scratch = [], []
+    monkeypatch.setattr(FileStore, "save", refuse)
+    monkeypatch.setattr(Pool, "close", lambda _: scratch.extend(output.path.glob(".*/*")))
+    with pytest.raises(CrawlError):
+        crawl(site({"/": "<p>Page"}).url)
+    assert (drafted, scratch) == ([sys.platform == "linux"], [])
