@@ -62,7 +62,7 @@ def identify(task: Task, content_type: str, start: bytes) -> tuple[str, Format]:
         media_type = _sniff(task.url, start[:1024])
     named = task.role & (Role.SEED | Role.SITEMAP)  # Only then can plain text be a sitemap.
     if named or media_type.endswith(("/xml", "gzip")):
-        head = as_utf_8(inflate(start, SNIFFED) if start[:2] == GZIP else start[:SNIFFED])
+        head = as_utf_8(inflate(start, SNIFFED)[0] if start[:2] == GZIP else start[:SNIFFED])
         root = _XML_ROOT.match(head)
         is_feed = root and root[1] in (b"rss", b"feed", b"RDF")
         is_hidden = not root and head.count(b"<!--") > head.count(b"-->")  # By a long comment.
@@ -86,14 +86,17 @@ def _sniff(url: str, start: bytes) -> str:
     return "text/html" if is_html and not url.endswith(".js") else "application/octet-stream"
 
 
-def inflate(data: bytes, limit: int) -> bytes:
-    """All members of a gzip file, as far as they are whole."""
+def inflate(data: bytes, limit: int) -> tuple[bytes, bool]:
+    """All members of a gzip file, as far as they can be read, and whether one breaks off."""
     parts: list[bytes] = []
-    with suppress(OSError, EOFError, zlib.error), gzip.open(io.BytesIO(data)) as file:
-        while limit > 0 and (part := file.read1(min(limit, 2**20))):
-            parts.append(part)
-            limit -= len(part)
-    return b"".join(parts)
+    try:
+        with suppress(OSError), gzip.open(io.BytesIO(data)) as file:  # Other bytes may follow.
+            while limit > 0 and (part := file.read1(min(limit, 2**20))):
+                parts.append(part)
+                limit -= len(part)
+    except (EOFError, zlib.error):
+        return b"".join(parts), True
+    return b"".join(parts), False
 
 
 def as_utf_8(body: bytes) -> bytes:

@@ -35,7 +35,7 @@ def beside_file(url: str, body: bytes) -> Iterator[str]:
                 yield f"wasm.{each['wasm'] or 'unknown'}.pagefind"
             yield from ("pagefind.js", "pagefind-worker.js")
     elif url.endswith(".pf_meta"):
-        for match in _PAGEFIND_PART.finditer(inflate(body, MAX_MARKUP_SIZE) or body):
+        for match in _PAGEFIND_PART.finditer(inflate(body, MAX_MARKUP_SIZE)[0] or body):
             if len(match[1]) == match[0][0] - 0x60:
                 for kind in ["fragment"] if match[2] < b" " else ["index", "filter"]:
                     yield f"{kind}/{match[1].decode()}.pf_{kind}"

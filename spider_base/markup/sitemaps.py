@@ -23,15 +23,16 @@ _END = re.compile(r"</(?:\w+:)?(?:urlset|sitemapindex|rss|feed|RDF)\s*>")
 
 def read_sitemap(body: bytes) -> tuple[Hrefs, bool]:
     """Its URLs, and whether it is cut off."""
+    breaks_off = False
     if body[:2] == GZIP:
-        body = inflate(body, MAX_MARKUP_SIZE + 1)
+        body, breaks_off = inflate(body, MAX_MARKUP_SIZE + 1)
         if len(body) > MAX_MARKUP_SIZE:
             raise PageError(Reason.MARKUP_TOO_LARGE, Outcome.SKIPPED)
     body = as_utf_8(body)
     text = decode(body, encoding_of(body, None) if body.startswith(b"<?xml") else "utf-8")
     if URL_LIST.match(body):
-        lines = map(str.strip, text.splitlines())
-        return {Kind.LISTED: {line: "" for line in lines if line.startswith("http")}}, False
+        lines = map(str.strip, (text.rpartition("\n")[0] if breaks_off else text).splitlines())
+        return {Kind.LISTED: {line: "" for line in lines if line.startswith("http")}}, breaks_off
     hrefs: Hrefs = {}
     parts = re.split("(?<=</urlset>)", text)  # Some sites join several documents.
     tags = "{*}url", "{*}sitemap", "{*}item", "{*}entry"
@@ -42,4 +43,4 @@ def read_sitemap(body: bytes) -> tuple[Hrefs, bool]:
             if href:
                 hrefs.setdefault(kind, {})[href.strip()] = ""
                 break
-    return hrefs, bool(hrefs) and not _END.search(text)
+    return hrefs, (breaks_off or bool(hrefs)) and not _END.search(text)

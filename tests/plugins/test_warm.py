@@ -192,3 +192,17 @@ def test_a_refusal_of_one_variant_is_told(site, crawl):
     variants = {"variant:desk": {"Desk": "1"}, "variant:phone": {"Phone": "1"}}
     summary = crawl(s.url, job="warm", sections=variants, retries=0, max_wait=20)
     assert [table.total for table in summary.tables if table.title == "Refused"] == [1]
+
+
+@pytest.mark.parametrize(("cut", "exit_status"), [(0, 0), (30, 1)])
+def test_a_gzipped_list_that_breaks_off_is_told(site, command, cut, exit_status):
+    def listed(_visit):
+        packed = gzip.compress("".join(f"{s.url}page{n}.html\n" for n in range(9)).encode(), 0)
+        return answer(packed[:-cut] if cut else packed + b"\n", kind="application/gzip")
+
+    pages = {f"/page{n}.html": "" for n in range(9)}
+    s = site({"/": "", "/sitemap.xml": listed} | pages)
+    status, printed = command(s.url, "--job", "warm", "--quiet", "--retries", "0")
+    assert (status, "breaks off" in printed) == (exit_status, bool(cut))
+    assert {path for path in s.asked if path.startswith("/p")} == set(list(pages)[: 9 - bool(cut)])
+    assert set(s.asked) <= {"/", "/robots.txt", "/sitemap.xml", *pages}
