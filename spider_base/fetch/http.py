@@ -72,7 +72,9 @@ class HttpFetcher:
         if jar and "set-cookie" in raw.headers:
             jar.keep(request.task, raw.headers)
         if home and (location := raw.headers.get("location")):
-            raw.headers["Location"] = home.in_public(resolve_header(location, url) or location)
+            address, *fragment = location.partition("#")
+            address = home.in_public(resolve_header(address, url) or address)
+            raw.headers["Location"] = address + "".join(fragment)
         chunks = decoded(self._body(raw), raw.headers.get("content-encoding", ""))
         sent = getattr(raw, "sent", None) or time.monotonic()
         return Response(url, raw.status, raw.headers, chunks, raw.length_remaining, raw.close, sent)

@@ -321,3 +321,12 @@ def test_a_refresh_for_browsers_without_scripts_excuses_no_anchor(public, check)
     page = '<head><noscript><meta http-equiv=refresh content="0;url=/"></noscript></head><p id=a>'
     summary = check(public({"index.html": links("b.html#a", "b.html#no"), "b.html": page}))
     assert list(places(summary)) == ["b.html#no"]
+
+
+@pytest.mark.parametrize("is_staged", [False, True])
+def test_a_redirects_fragment_takes_the_place_of_the_links(site, check, is_staged):
+    routes = {"/a": moved("/b"), "/b": moved("/new#y"), "/c": moved("/new"), "/new": "<p id=y>"}
+    s = site({"/": links("/a#x", "/b#x", "/c#x")} | routes)
+    home = "https://www.example.test/" if is_staged else s.url
+    summary = check(s.url, **({"site_url": home} if is_staged else {}))
+    assert [row[0] for row in summary.broken_links.rows] == [home + "c#x"]

@@ -55,6 +55,8 @@ def setup(spider: Crawl, options: Options) -> None:
             page.reject(reason, Outcome.UNVERIFIED)
         elif _is_fallback(page):
             page.reject("the server sends an HTML page in its place", Outcome.BROKEN)
+        elif page.location:
+            anchors.note_redirect(page)
         elif page.size is not None:
             sources.keep(page)
             if page.is_html and page.in_scope:

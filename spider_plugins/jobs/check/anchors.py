@@ -25,6 +25,12 @@ def note_anchors(page: Page) -> None:
         page.notes["_anchors"] = "\n".join(scan.anchors)
 
 
+def note_redirect(page: Page) -> None:
+    """A fragment in `Location` takes the place of the link's (RFC 9110, 10.2.2)."""
+    if "#" in page.headers.get("location", ""):
+        page.notes["_sets_fragment"] = True
+
+
 def note_links(page: Page) -> None:
     """Note the links to anchors that the page cannot vouch for, and those that are no URLs."""
     base, scan = page.base, page.scan()
@@ -43,8 +49,15 @@ def note_links(page: Page) -> None:
 
 def noted_faults(results: Results, sources: Sources) -> Iterator[BrokenLink]:
     def page_at(url: str) -> Result | None:
+        """The page in which a link to this URL names an anchor."""
         end = results.final(url)
-        return end if end and end.outcome is Outcome.OK else None
+        if not end or end.outcome is not Outcome.OK:
+            return None
+        while url != end.url and (hop := results.get(url)):
+            if "_sets_fragment" in hop.notes:
+                return None
+            url = hop.location or end.url
+        return end
 
     @lru_cache(maxsize=20_000)
     def anchors_of(url: str) -> frozenset[str] | None:
