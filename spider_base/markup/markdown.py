@@ -7,11 +7,12 @@ density of text would lose lists of links, and the short sections of a manual.
 import re
 from collections.abc import Iterator
 from functools import cache
-from itertools import chain, zip_longest
+from itertools import chain, filterfalse, zip_longest
 
 from turbohtml import Element, Markdown, Text, parse
 
-from spider_base.urls import resolve
+from spider_base.markup.formulas import tex_of
+from spider_base.urls import resolve, target_of
 
 _OPTIONS = Markdown(tables=Markdown.Tables(cell_blocks="text"), inline=Markdown.Inline(sup="^"))
 # The first of these that a page has exactly once holds its content.
@@ -54,6 +55,7 @@ _LANGUAGE = re.compile(
     r"(?:^|\s)(?:language|lang|highlight(?:-source)?|mw-highlight-lang)-([\w+#.-]+)"
 )
 _NO_LANGUAGE = {"default", "none", "text", "plain", "plaintext"}
+_HOME = re.compile(r"/(index\.\w+)?")
 _MARKS = {"", "#", "¶", "§", "🔗", "\u200b"}
 
 
@@ -65,6 +67,7 @@ def markdown_of(text: str, base: str, content: str | None = None) -> str:
     document = parse(text, positions=False)
     parts = _outermost(document.select(content)) if content else []
     if not parts and (body := document.select_one("body")):
+        _unlink_title(body, base)
         main = _main_of(body)
         is_all_menu = not _has_text(main)
         parts = parse(text).select("body") if is_all_menu else [main]
@@ -79,6 +82,13 @@ def has_match(text: str, selector: str) -> bool:
 def _outermost(found: list[Element]) -> list[Element]:
     chosen = set(found)
     return [each for each in found if chosen.isdisjoint(each.ancestors)]
+
+
+def _unlink_title(body: Element, base: str) -> None:
+    """A linked <h1> is taken for the site's name, but a post's title may link to the post."""
+    for link in body.select("h1 a[href]:not([rel~=home], [href^='#'])"):
+        if resolve(link.attr("href") or "", base) == base and not _HOME.fullmatch(target_of(base)):
+            link.unwrap()
 
 
 def _main_of(body: Element) -> Element:
@@ -142,7 +152,7 @@ def _written(element: Element, base: str) -> str:
             link.unwrap()
     for block in element.select("pre"):
         _name_language(block)
-    for table in element.select(_FOR_LAYOUT):
+    for table in filterfalse(_is_grid, element.select(_FOR_LAYOUT)):
         for cell in table.select(":scope > * > tr > td"):
             cell.wrap(Element("div"))
             cell.unwrap()
@@ -150,10 +160,9 @@ def _written(element: Element, base: str) -> str:
             row.unwrap()
         table.unwrap()
     formulas = []
-    for formula in element.select("math"):
-        source = formula.select_one("annotation[encoding*=tex]")
-        if tex := source.text if source else formula.attr("alttext"):
-            formulas.append(f"${' '.join(tex.split())}$")
+    for formula in _outermost(element.select("math")):
+        if tex := tex_of(formula):
+            formulas.append(f"${tex}$")
             formula.replace_with(Text(_FORMULA))
     for image in element.select("img"):
         _choose_source(image)
@@ -173,6 +182,16 @@ def _written(element: Element, base: str) -> str:
     text = element.to_markdown(_OPTIONS).replace("&#160;", " ").replace("\xa0", " ")
     pieces = zip_longest(text.split(_FORMULA), formulas, fillvalue="")
     return "".join(chain.from_iterable(pieces))
+
+
+def _is_grid(table: Element) -> bool:
+    """Data, though it has no <th>: even rows, and no one cell that holds the page."""
+    if table.select_one("pre, table, h1, h2, h3"):
+        return False
+    rows = [[len(cell.text.strip()) for cell in row.select("td")] for row in table.select("tr")]
+    sizes = list(chain.from_iterable(rows))
+    is_even = len(rows) > 1 and len({*map(len, rows)}) == 1 and len(rows[0]) > 1
+    return is_even and 2 * max(sizes) < sum(sizes)
 
 
 def _choose_source(image: Element) -> None:
