@@ -19,7 +19,9 @@ from spider_base.urls import host_of, resolve
 CREDENTIAL = re.compile("(?i)auth|cookie|token|key|secret|pass(?!age)|session|signature|jwt|bearer")
 _CLASSIC = "url_list_file output_directory max_depth crawl_timeout target_url thread_count"
 ACTIONS = "logout log-out logoff signout sign-out delete remove destroy unsubscribe _wpnonce"
-
+# configparser takes an indented line for more of the value above. format=rss may be a list's item.
+_INDENTED_KEY = re.compile(rf"(?i)\n({'|'.join(SETTINGS)})(\s+=|:\s|(?<!format)(?<!topic)=)")
+_INDENTED = "a key below it is indented by mistake, which makes it a part of this value"
 
 _SECTIONS = [
     "headers",
@@ -103,6 +105,8 @@ def _read_keys(
                 raise ValueError("unknown setting" + read.suggestion(name, SETTINGS))
             if name in values:
                 raise ValueError("is set twice")
+            if conf and _INDENTED_KEY.search(value):
+                raise ValueError(_INDENTED)
             # Nothing at all means the default, but an empty list is a list.
             if (text := text_of(value).strip()) or isinstance(value, list | tuple | set):
                 values[name] = _anchor(SETTINGS[name].read(text), base)
@@ -143,6 +147,8 @@ def _read_sections(
             with _blame(conf, f"[{title}] {key}"):
                 values[key] = fill(_as_text(value))
                 sure_of(title + key)
+                if kind in ("login", "form") and re.search(r"(?i)\nfield\..*=", values[key]):
+                    raise ValueError(_INDENTED)
                 if kind in ("headers", "variant"):
                     if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", key, re.ASCII):
                         raise ValueError("not a header name")

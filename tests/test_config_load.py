@@ -67,6 +67,47 @@ def test_seeds_from_a_spreadsheet(text):
     assert list(load(seeds=text.format(*urls)).seeds.urls) == urls
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.txt", "Site,URL\nhttp://b.test/,https://a.test/"),
+        ("a.txt", "Email,Web\nbob@mail.test,a.test"),
+        ("a.txt", "Website,Logo URL\na.test,http://b.test/a.png"),
+        ("a.csv", "https://a.test/,Home\nhttps://a.test/,Start"),
+    ],
+)
+def test_the_seeds_column_is_told_from_its_neighbours(name, text):
+    Path(name).write_text(text)
+    assert list(load_config(settings={"url_list_file": name}).seeds.urls) == ["https://a.test/"]
+
+
+def test_a_sites_column_beside_one_of_pages_is_in_doubt():
+    with pytest.raises(ConfigError, match="several columns"):
+        load(seeds="Domain,Landing page\na.test,http://a.test/sale")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("ignore_urls = /tag/\n  max_depth = 1", "indented by mistake"),
+        ("[login]\nurl = http://a.test/\nfield.u = me\n  field.p=x", "indented by mistake"),
+        ("ignore_urls = /tag/ /author/", "each line is plain text"),
+        ("ignore_urls =\n  - tag", "each line is plain text"),
+        ("cookies_file = http://ann:s3cret@a.test/", "takes a path, not a URL$"),
+    ],
+)
+def test_a_slip_that_would_pass_for_a_value_is_told(text, cause):
+    Path("a.conf").write_text("[spider]\n" + text)
+    with pytest.raises(ConfigError, match=cause):
+        load_config(Path("a.conf"), ["http://a.test/"])
+
+
+def test_list_items_may_look_like_keys_or_share_a_line():
+    Path("a.conf").write_text("[spider]\nignore_urls = /a\n  format=rss\naction_links = quit, drop")
+    config = load_config(Path("a.conf"), ["http://a.test/"])
+    assert (config.ignore_urls, config.action_links) == (("/a", "format=rss"), ("quit", "drop"))
+
+
 def test_a_column_of_bare_hosts_is_found_and_two_columns_are_in_doubt():
     assert list(load(seeds="Name;Web\nA Ltd.;a.test").seeds.urls) == ["https://a.test/"]
     with pytest.raises(ConfigError, match="several columns"):

@@ -39,12 +39,16 @@ def lines(text: str) -> tuple[str, ...]:
     return tuple(item.strip() for item in text.splitlines() if item.strip())
 
 
+def words(text: str) -> tuple[str, ...]:
+    return tuple(word for word in re.split(r"[\s,]+", text) if word.strip("-"))
+
+
 def url_parts(text: str) -> tuple[str, ...]:
     for item in lines(text):
         if item[:3].lower() == "re:":
             if pattern(item[3:].strip()).search(""):
                 raise ValueError(f"{item!r} would match every URL")
-        elif re.search(r"\*|\\|^\^|\$$|,\s", item):
+        elif re.search(r"\*|\\|^\^|\$$|,\s|\s/|^-\s", item):
             raise ValueError(
                 f"{item!r}: each line is plain text to look for, such as .pdf or /tag/, "
                 "or re: and a regular expression"
@@ -156,6 +160,8 @@ def pattern(text: str) -> re.Pattern[str]:
 
 
 def path(text: str) -> Path:
+    if re.match(r"(?i)https?://", text):
+        raise ValueError("takes a path, not a URL")
     try:
         return Path(line(text).replace("{date}", date.today().isoformat())).expanduser()
     except RuntimeError:

@@ -13,10 +13,13 @@ from spider_base.text import read_lines
 _SAMPLE = 200  # Lines that tell whether it is a table.
 _MOST_TITLES = 10
 _URL = re.compile(r"(?i)\s*https?://\S")
-_SEED = re.compile(r"\s*(\S+@)?([\w-]+\.)+[^\W\d_]{2,}(:\d+)?(/\S*)?\s*$|\s*\.{0,2}/\w")
+_SEED = re.compile(r"\s*(\S+:\S*@)?([\w-]+\.)+[^\W\d_]{2,}(:\d+)?(/\S*)?\s*$|\s*\.{0,2}/\w")
 _HEADING = re.compile(
-    r"(?i)\W*((page |full )?url|address|link|site|website|domain|网址|链接)s?\W*$"
+    r"(?i)\W*((page |full )?url|address|link|网址|链接"
+    r"|(?P<site>site|website|homepage|domain))s?\W*$"
 )
+_OF_A_PAGE = re.compile("(?i)target|landing|page|start|seed|destination")
+_SEVERAL = "several columns hold URLs; give the seeds' the heading URL"
 # A row may also start with "#", "#7" or one of a spreadsheet's errors.
 _COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)\D")
 Row = tuple[int, list[str]]  # Its line's number, and its cells.
@@ -27,7 +30,7 @@ def read_seeds(path: Path) -> Seeds:
     lines = [line.replace("\u200b", "") for line in read_lines(path)]
     seeds, number, titles = Seeds(), 1, 0
     try:
-        for number, text in _column(lines) or enumerate(lines, 1):  # noqa: B007
+        for number, text in _column(lines, path.suffix.lower() == ".csv") or enumerate(lines, 1):  # noqa: B007
             text = text.strip()
             if not text.strip(',;"') or text.startswith(("#", ";")):
                 continue
@@ -73,12 +76,14 @@ def _check_quotes(lines: list[str], delimiter: str, number: int) -> None:
         raise csv.Error(f"line {number}: a cell opens a quote that it does not close") from None
 
 
-def _column(lines: list[str]) -> Iterator[tuple[int, str]] | None:
+def _column(lines: list[str], is_csv: bool) -> Iterator[tuple[int, str]] | None:
     """The cells that hold the seeds, if the lines are a table."""
     named = re.fullmatch(r'(?i)"?sep=(.)"?', lines[0].strip("\r\n"))
     for delimiter in named[1] if named else "\t;,|":
         sample = list(islice(_rows(lines[:_SAMPLE], delimiter), bool(named), None))
-        if found := _by_heading(sample) or _by_content(sample, is_table=bool(named)):
+        is_even = len(sample) > 1 and len({len(cells) for _, cells in sample}) == 1
+        is_table = bool(named) or (is_csv and is_even and len(sample[0][1]) > 1)
+        if found := _by_heading(sample) or _by_content(sample, is_table=is_table):
             (start, column), rows = found, _rows(lines, delimiter, strict=True)
             return ((n, cells[column]) for n, cells in rows if n > start and cells[column:])
     return None
@@ -90,9 +95,18 @@ def _by_heading(sample: list[Row]) -> tuple[int, int] | None:
         cells = [(i, cell) for n, cells in sample if n > number for i, cell in enumerate(cells)]
         titled = {place for place, title in enumerate(header) if _HEADING.match(title)}
         places = {place for place, cell in cells if place in titled and _is_seed(cell)}
+        places = {place for place in places if not _names_site(header[place])} or places
         if len(places) == 1 < len(header):
+            urls = {place for place, cell in cells if place < len(header) and _URL.match(cell)}
+            pages = [place for place in urls - places if _OF_A_PAGE.search(header[place])]
+            if pages and _names_site(header[min(places)]):
+                raise ValueError(_SEVERAL)
             return number, min(places)
     return None
+
+
+def _names_site(title: str) -> bool:
+    return bool((match := _HEADING.match(title)) and match["site"])
 
 
 def _is_seed(cell: str) -> bool:
@@ -117,4 +131,4 @@ def _choose(places: set[int], header: list[str]) -> int:
     titled = [place for place in titled if place in places or place == 0]
     if len(titled) == 1 or 0 in places or len(places) == 1:
         return titled[0] if len(titled) == 1 else min(places)
-    raise ValueError("several columns hold URLs; put the seeds' first, or give it the heading URL")
+    raise ValueError(_SEVERAL)

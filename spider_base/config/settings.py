@@ -129,7 +129,7 @@ class Config:
     )
     action_links: tuple[str, ...] = _setting(
         "add-to-cart",
-        read.lines,
+        read.words,
         "Skip links that do something. With credentials, the default adds logout and the like.",
         True,
     )
@@ -232,6 +232,11 @@ class Config:
         """Whether the user has lowered max_depth, and so means to leave pages out."""
         return self.max_depth < int(SETTINGS["max_depth"].default)
 
+    @property
+    def has_cookies(self) -> bool:
+        """Whether the user has brought some along."""
+        return bool(self.cookies_file) or "cookie" in self.secret_headers
+
     def saves(self, url: str) -> bool:
         return self.target_url is None or bool(self.target_url.search(url))
 
@@ -280,7 +285,7 @@ SETTINGS: dict[str, Setting] = {f.name: f.metadata["setting"] for f in fields(Co
 LISTS = {
     name
     for name, each in SETTINGS.items()
-    if each.read in (read.lines, read.url_parts, read.parameters, read.hosts, read.stores)
+    if each.read in (read.words, read.url_parts, read.parameters, read.hosts, read.stores)
 }
 
 
