@@ -202,11 +202,14 @@ class Page:
 
     def stored_headers(self, secrets: Collection[str] = ()) -> list[tuple[str, str]]:
         """The headers that are true of the decoded body, less any that may hold a secret."""
-        return [
-            (name, value)
-            for name, value in self.headers.items()
-            if not _NOT_STORED.search(name) and not any(secret in value for secret in secrets)
-        ]
+        stored = []
+        for name, value in self.headers.items():
+            is_echo = name.lower() != "content-type" and any(each in value for each in secrets)
+            if is_echo and name.lower() == "location" and self.location:
+                stored.append((name, self.location))  # As the reports have it: with no user name.
+            elif not is_echo and not _NOT_STORED.search(name):
+                stored.append((name, value))
+        return stored
 
     def absolute(self, href: str) -> str:
         """The URL that a browser would make of a link on this page."""

@@ -69,6 +69,7 @@ __all__ = [
     "Store",
     "Summary",
     "Table",
+    "Task",
     "missing_driver",
     "retry_after",
     "status_text",

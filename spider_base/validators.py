@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from spider_base.config.settings import Config
 from spider_base.page import Page
-from spider_base.values import Result
+from spider_base.text import read_lines
+from spider_base.values import Result, Role
 
 _ASKED, _HEADERS = "_asked", "_headers"  # Notes.
 _ALWAYS = "accept-language"  # Many servers vary on it without saying so.
@@ -19,7 +20,9 @@ class Validators:
         # Cookies differ in each run, so whose they are stands for them.
         fields = config.sections.get("login", {}).values()
         user = [value for value in fields if not any(each in value for each in self._secrets)]
-        self._user = " ".join([*user, config.cookies_file.name if config.cookies_file else ""])
+        self._user = " ".join(
+            [*user, *(read_lines(config.cookies_file) if config.cookies_file else ())]
+        )
 
     def _asked(self, page: Page, names: Iterable[str]) -> dict[str, int]:
         """Checksums, too short to give a secret away."""
@@ -44,6 +47,8 @@ class Validators:
                 if name.lower() not in fresh:
                     page.headers.add(name, value)
         names -= {"", "accept-encoding", "referer"}
+        if page.task.role & Role.SEED and "set-cookie" in page.headers:
+            names.add("*")  # Its 304 might come without the cookie that the other pages go by.
         if names or _ALWAYS in page.request.headers:
             page.notes[_ASKED] = self._asked(page, sorted({*names, _ALWAYS}))
         if self._stores:

@@ -167,7 +167,8 @@ def _table_lines(table: Table) -> Iterator[str]:
             break
         rows, count = list(group), table.counts[first]
         shown += count
-        yield f"  {first}  " + ", ".join(dict.fromkeys(str(row[1]) for row in rows))
+        reasons = dict.fromkeys(str(cell) for row in rows for cell in row[1:2])
+        yield f"  {first}  {', '.join(reasons)}".rstrip()
         for source, *text in (row[2:] for row in rows[:_MOST_SOURCES] if any(row[2:3])):
             place = source.label if isinstance(source, Source) else source
             yield f"      on {place}" + "".join(f'  "{each}"' for each in text if each)

@@ -37,9 +37,13 @@ def _features(config: Config) -> Iterator[tuple[str, Options]]:
         yield "forms.login", config.sections["login"]
     if config.named("form"):
         yield "forms.search", {}
+    if config.output_directory and config.job == "snapshot" and not config.url_table:
+        yield "resume_cookies", {}
     yield "posts", {}
     if config.render == "always" or (config.render == "auto" and config.job != "warm"):
         yield "render.pages", {}
+    if config.stores and config.has_cookies and "login" not in config.sections:
+        yield "forms.expiry", {}
     if config.seeds.site_url and not config.seeds.folders:
         yield "staging", {}
     yield "duplicates.params", {}

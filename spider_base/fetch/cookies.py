@@ -4,12 +4,14 @@ http.cookiejar follows older rules, has no limits, and goes through the whole ja
 Here each registrable domain has a jar of its own.
 """
 
+import calendar
 import math
 import re
 import threading
 import time
+from contextlib import suppress
+from email.utils import parsedate
 from functools import cache, lru_cache
-from http.cookiejar import http2time  # type: ignore[attr-defined]
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -83,13 +85,10 @@ def _parse(line: str, url: str) -> Cookie | None:
 
 
 def _date(text: str) -> float:
-    try:
-        seconds = http2time(text.strip('"'))
-    except (ValueError, OverflowError):
-        return math.inf
-    if seconds is None:  # It reads no date before 1970, and servers delete cookies with those.
-        return 0 if re.search(r"\b(19[0-6]\d|000\d)\b", text) else math.inf
-    return float(seconds)
+    with suppress(ValueError, OverflowError):
+        if date := parsedate(text.strip('"')):
+            return calendar.timegm(date)
+    return math.inf
 
 
 def _fits(cookie: Cookie, host: str, path: str) -> bool:

@@ -19,6 +19,8 @@ from spider_base.urls import resolve
 
 _CONTROLS = "input", "select", "textarea", "button"
 _END = "mini-spider-form-end"
+_SIGN_UP = re.compile("(?i)regist|sign[-_ ]?up|create")
+Form = tuple[Element, list[Element]]  # And its controls.
 
 
 class Submission(NamedTuple):
@@ -70,11 +72,21 @@ def _controls_by_form(page: Page) -> dict[Element, list[Element]]:
     return controls
 
 
-def find_form(page: Page, names: set[str]) -> tuple[Element, list[Element]] | None:
-    """The form with all these fields. Of several, the smallest: a login, not a sign-up."""
+def find_form(page: Page, names: set[str]) -> Form | None:
+    """The form with all these fields. Of several, the smallest that is not for signing up."""
     forms = _controls_by_form(page).items()
     fitting = [form for form in forms if names <= {control.get("name") for control in form[1]}]
-    return min(fitting, key=lambda form: len(form[1]), default=None)
+    return min(fitting, key=lambda form: (_is_sign_up(form[0]), len(form[1])), default=None)
+
+
+def _is_sign_up(form: Element) -> bool:
+    return any(_SIGN_UP.search(form.get(name, "")) for name in ("action", "id", "name", "class"))
+
+
+def passwords_of(form: Form | None) -> set[str]:
+    return (
+        {each.get("name", "") for each in form[1] if _kind(each) == "password"} if form else set()
+    )
 
 
 def fill_in(page: Page, values: Mapping[str, str]) -> Submission:
@@ -103,7 +115,7 @@ def fill_in(page: Page, values: Mapping[str, str]) -> Submission:
         elif name and not _is_disabled(control) and (control is button or control not in buttons):
             pairs += [(name, value) for value in _own_values(control)]
 
-    target = button.get("formaction") or form.get("action")
+    target = (button.get("formaction") or form.get("action", "")).strip()
     action = resolve(target, page.base) if target else page.url
     if action is None:
         raise CrawlError(f"the form at {page.url} is sent by a script; use cookies_file")
@@ -130,11 +142,12 @@ def _own_values(control: Element) -> list[str]:
     if control.tag == "select":
         options = list(control.iter("option"))
         chosen = [option for option in options if option.get("selected") is not None]
-        if not chosen and control.get("multiple") is None:
-            chosen = [option for option in options if not _is_disabled(option)][:1]
+        if control.get("multiple") is None:
+            chosen = chosen[-1:] or [option for option in options if not _is_disabled(option)][:1]
         return [each.get("value", text_of(each)) for each in chosen if not _is_disabled(each)]
     if control.tag == "textarea":
         return [(control.text or "").removeprefix("\n")]
     if (kind := _kind(control)) in ("checkbox", "radio"):
         return [] if control.get("checked") is None else [control.get("value", "on")]
-    return [] if kind in ("button", "reset") else [control.get("value", "")]
+    label = "Submit" if (control.tag, kind) == ("input", "submit") else ""
+    return [] if kind in ("button", "reset") else [control.get("value", label)]

@@ -3,6 +3,7 @@
 No answer that shows the form is ever saved, so none can replace a members' page.
 """
 
+import re
 import threading
 from collections import Counter
 
@@ -17,11 +18,15 @@ from spider_base.plugin import (
 )
 from spider_base.urls import target_of
 from spider_plugins.forms.browse import browse
-from spider_plugins.forms.fill import Submission, fields_of, fill_in, find_form
+from spider_plugins.forms.fill import Submission, fields_of, fill_in, find_form, passwords_of
 from spider_plugins.forms.walls import LOGIN_URL, leads_to_login
 
 _MOST_TRIES = 8  # For one URL, while other threads' logins come and go.
 _MOST_IN_VAIN = 3  # 403s that no login cures, before a 403 is taken at its word.
+# As in ?login=failed and ?error=1.
+_FAILED = re.compile(
+    r"(?i)[?&](\w+=)?\w*(fail|error|invalid|incorrect|denied)\w*(&|$|=(?!(0|false)?(&|$)))"
+)
 
 
 def setup(spider: Crawl, options: Options) -> None:
@@ -54,6 +59,7 @@ class _Login:
         self._in_vain: float = 0
         self._other_logins: set[str] = set()  # Paths that are named like a login, and act as one.
         self._closed: set[str] = set()  # URLs that asked for a login straight after one.
+        self._passwords: set[str] | None = None  # The names of the form's password fields.
         self._was_welcomed = False  # The form's answer sent us on, or set a cookie.
 
     def log_in(self) -> None:
@@ -62,7 +68,7 @@ class _Login:
             if page.status >= 400 and not self._has_form(page):
                 raise CrawlError(f"{self._url} answered {page.status}")
             # Without a form, a later login finds the session alive: the site has sent us on.
-            if self._has_form(page) or not self._session:
+            if find_form(page, set(self._fields)) or not self._session:
                 self._form_pages = {self._url, page.url}
                 self._submit(page)
         except CrawlError as error:
@@ -73,6 +79,7 @@ class _Login:
         spider, submission = self._spider, fill_in(page, self._fields)
         if page.url.startswith("https") and not submission.url.startswith("https"):
             raise CrawlError("the form would send the password without encryption")
+        self._passwords = passwords_of(find_form(page, set(self._fields)))
         answer = browse(spider, submission, page.url)
         if answer.status >= 400:
             raise CrawlError(f"the form's answer was {answer.status}")
@@ -80,10 +87,14 @@ class _Login:
         asked = answer.select("input[type=password]::attr(name)")
         if self._has_form(answer) or (len(asked) == 1 and asked[0] in self._fields):
             raise CrawlError("the site asks for the password again")
+        if answer.url != submission.url and _FAILED.search(answer.url):
+            raise CrawlError("the form leads to a URL that tells of an error; check the password")
         self._was_welcomed = answer.url != submission.url or "set-cookie" in answer.headers
 
     def _has_form(self, page: Page) -> bool:
-        return find_form(page, set(self._fields)) is not None
+        """A profile's form may have the same fields, but it asks for a new password twice."""
+        form = find_form(page, set(self._fields))
+        return bool(form) and (self._passwords is None or passwords_of(form) <= self._passwords)
 
     def note_session(self, request: Request) -> None:
         with self._lock:  # A request that left during a login could overwrite the new cookie.

@@ -199,3 +199,39 @@ def test_a_page_about_logins_is_renewed_like_any_other(site, crawl, output, lock
     s = members(site, locked_out, lifetime=1)
     crawl(s.url, s.url + "docs/oauth2", sections=login(s), thread_count=1, max_depth=0)
     assert any(b"members /docs/oauth2" in body for body in output.bodies())
+
+
+def test_the_command_lists_the_pages_that_stay_closed(site, command):
+    s = members(site, FORM)
+    s.routes |= {"/admin": moved("/login?next=admin"), "/login?next=admin": FORM}
+    fields = "".join(f"{key} = {value}\n" for key, value in login(s)["login"].items())
+    Path("a.conf").write_text("[spider]\n[login]\n" + fields)
+    status, printed = command("-c", "a.conf", s.url)
+    assert status == 0
+    assert f"Closed in spite of the login:\n  {s.url}admin\n" in printed
+
+
+@pytest.mark.parametrize(
+    ("query", "fails"),
+    [("login=failed", True), ("error=1", True), ("error=0", False), ("to=/errors/", False)],
+)
+def test_a_login_that_leads_to_an_error_url_has_failed(site, crawl, query, fails):
+    s = site({"/login": lambda visit: moved(f"/?{query}") if visit.data else FORM, "*": "home"})
+    if fails:
+        with pytest.raises(CrawlError, match="tells of an error"):
+            crawl(s.url, sections=login(s))
+    else:
+        assert crawl(s.url, sections=login(s)).saved == 1
+
+
+def test_pages_that_only_resemble_a_login_are_saved(site, crawl, output):
+    s = members(site, FORM)
+    sign_up = "<form action=/register><input name=user><input type=password name=pass></form>"
+    profile = sign_up.replace("</form>", "<input type=password name=again></form>")
+    judge = s.routes["/login"]
+    s.routes["/login"] = lambda visit: judge if visit.data else sign_up + FORM
+    s.routes |= {"/1": profile, "/2": moved("/how-to-blog-in-may"), "/3": moved("/docs/sso/", 301)}
+    summary = crawl(s.url, sections=login(s), ignore_urls="/admin")
+    assert profile.encode() in output.bodies()
+    assert [visit.target for visit in s.visits if visit.data] == ["/login"]
+    assert not any(table.rows for table in summary.tables if table.problem)
