@@ -6,6 +6,7 @@
   const AHEAD = 10_000; // Milliseconds that the clock may jump, at first and after each scroll.
   const TICKS = 20; // How often one interval, or one chain of timeouts, is hurried.
   const ON_THE_WAY = 1000; // The most milliseconds between our answer and its arrival.
+  const LARGEST_PICTURE = 1_000_000, PICTURES = 20; // Characters of one data: URL, and their number.
   const FRAMES = 4; // In one call, since an animation never rests.
   const real = { now: performance.now.bind(performance), timeout: setTimeout.bind(window) };
   performance.setResourceTimingBufferSize(5000);
@@ -29,6 +30,17 @@
     const read = clock.now.bind(clock);
     clock.now = () => read() + now;
   }
+  const askForFrame = requestAnimationFrame.bind(window);
+  let lastFrameAsked = -Infinity;
+  window.requestAnimationFrame = (handler) => {
+    lastFrameAsked = real.now();
+    return askForFrame((time) => handler(time + now));
+  };
+  const editedSheets = new WeakSet(), insertRule = CSSStyleSheet.prototype.insertRule;
+  CSSStyleSheet.prototype.insertRule = function (...values) {
+    editedSheets.add(this);
+    return insertRule.apply(this, values);
+  };
   for (const name of ["RTCPeerConnection", "webkitRTCPeerConnection", "WebTransport", "SharedWorker"]) {
     delete window[name];
   }
@@ -109,11 +121,60 @@
   // Rules that scripts have put straight into a sheet are in no markup.
   function writeStyles(root) {
     const text = (sheet) => [...sheet.cssRules].map((rule) => rule.cssText).join("\n").replaceAll("</", "<\\/");
-    for (const style of root.querySelectorAll("style:empty")) {
-      if (style.sheet) style.textContent = text(style.sheet);
+    for (const style of root.querySelectorAll("style")) {
+      if (editedSheets.has(style.sheet) || (style.sheet && !style.textContent)) style.textContent = text(style.sheet);
     }
     for (const sheet of root.adoptedStyleSheets) {
       (root.head || root).append(Object.assign(document.createElement("style"), { textContent: text(sheet) }));
+    }
+  }
+
+  // Without its scripts, whatever is on its way in would stay as it is now.
+  async function endAnimations() {
+    const finite = () => document.getAnimations().filter((each) =>
+      each.playState === "running" && each.playbackRate && isFinite(each.effect?.getComputedTiming().endTime));
+    for (let turn = 0; turn < 2 && (finite().length || real.now() - lastFrameAsked < 100); turn++) {
+      now += AHEAD;
+      for (const each of finite()) {
+        each.finish();
+        try {
+          if (each.constructor === Animation) each.commitStyles();
+        } catch {} // Its element is not shown.
+      }
+      await frame();
+    }
+  }
+
+  // A transparent block that takes up room in the flow waits for a script to reveal it.
+  function reveal(root) {
+    const waiting = [...root.querySelectorAll(":not(a, button, [aria-hidden=true], [aria-hidden=true] *)")].filter((each) => {
+      const style = getComputedStyle(each);
+      return style.opacity < 0.1 && /static|relative/.test(style.position) && style.display !== "inline" &&
+        each.offsetHeight && (each.innerText.trim() || each.matches("img, :has(img)"));
+    });
+    for (const each of waiting) Object.assign(each.style, { opacity: 1, transform: "none" });
+  }
+
+  // What scripts have put into controls, canvases and blobs is in no markup either.
+  function writeState(root) {
+    for (const each of root.querySelectorAll("input:not([type=hidden], [type=password], [type=file])")) {
+      if (/checkbox|radio/.test(each.type)) each.defaultChecked = each.checked;
+      else if (each.value !== each.defaultValue) each.defaultValue = each.value;
+    }
+    for (const each of root.querySelectorAll("textarea")) each.defaultValue = each.value;
+    for (const each of root.querySelectorAll("select")) {
+      if (each.selectedIndex > 0) for (const option of each.options) option.defaultSelected = option.selected;
+    }
+    for (const each of [...root.querySelectorAll('canvas, img[src^="blob:"]')].slice(0, PICTURES)) {
+      try {
+        const copy = document.createElement("canvas");
+        [copy.width, copy.height] = [each.naturalWidth ?? each.width, each.naturalHeight ?? each.height];
+        copy.getContext("2d").drawImage(each, 0, 0);
+        const picture = copy.toDataURL("image/webp", 0.9);
+        if (picture.length > LARGEST_PICTURE) continue;
+        if (each.src) each.src = picture;
+        else Object.assign(each.style, { backgroundImage: `url(${picture})`, backgroundSize: "100% 100%" });
+      } catch {} // It has no size, or holds another site's image.
     }
   }
 
@@ -177,18 +238,25 @@
         }
       }
       for (const root of [document, ...shadowRoots]) {
+        reveal(root);
+        writeState(root);
         writeStyles(root);
         for (const each of root.querySelectorAll(NOT_KEPT)) each.remove();
       }
       const head = document.head || document.documentElement, charset = document.createElement("meta");
       charset.setAttribute("charset", "utf-8");
       head.prepend(charset, Object.assign(document.createElement("base"), { href: base }));
+      if (shadowRoots.length) { // Pages hide their components until a script has defined them.
+        const textContent = ":not(:defined){visibility:inherit!important;opacity:1!important}";
+        head.append(Object.assign(document.createElement("style"), { textContent }));
+      }
       const top = document.documentElement, tag = top.cloneNode().outerHTML.replace(/<\/html>$/i, "");
       const doctype = document.compatMode === "BackCompat" ? "" : "<!DOCTYPE html>";
       return (doctype + tag + top.getHTML({ shadowRoots }) + "</html>").toWellFormed();
     },
 
-    result(most) {
+    async result(most) {
+      await endAnimations();
       for (const anchor of document.links) links.delete(anchor.href);
       const markup = this.markup();
       return { markup: markup.length > most ? null : markup, links: [...links].slice(0, 100_000) };

@@ -55,6 +55,7 @@ _BLANK = "_blank"  # A note: it has no content.
 NO_BROWSER = "needs JavaScript, and there is no browser"
 _INSTALL = "Install the extra render: pip install 'mini-spider-crawler[render]'"
 _LOADS = re.compile(r"fetch\(|import\(|XMLHttpRequest|Worker\(")
+_SEARCH = re.compile(r"(?i)/search(/|/index\.html|\.html)?$")
 _SHARED = Role.SCRIPT | Role.STYLE | Role.DATA
 
 
@@ -127,6 +128,8 @@ class _Renderer:
         if not has_scripts(page):
             return
         need = need_of(page)
+        if need is Need.SURE and _SEARCH.search(page.url) and page.scan().hrefs[Kind.PAGE]:
+            need = Need.LIKELY  # It has only menus until someone asks, and needs its scripts then.
         if need is not Need.NONE or self._config.render == "always" or "#/" in page.url:
             self._draw(page, need)
         elif self._config.job == "snapshot" and not self._no_browser:

@@ -18,7 +18,8 @@ _PLACEHOLDER = re.compile(
     r"|.*(javascript|加载|載入|読み込み)"
 )
 _TEXT = ":not(script):not(style):not(title):not(noscript):not(option)::text"
-_AROUND = "nav, header, footer, aside, noscript, template, [role=navigation], [role=banner], dialog"
+_AROUND = """nav, header, footer, aside, noscript, template:not([shadowrootmode]),
+    [role=navigation], [role=banner], dialog"""
 _MAIN = ":is(main, [role=main])"
 _MEDIA = "img, video, audio, iframe, frame, object, embed, form, input"
 # An element that is named, so that a script can find it, and is empty. Or a custom one.
@@ -27,8 +28,17 @@ _SLOT = re.compile(
     r"""(?!["']?(?:fb-root|ads?\b|div-gpt|google|disqus|cookie))|main\b|[a-z]+-[a-z])"""
     r"[^<>]{0,500}>\s*(?:<!--[^<>]*-->\s*)*(?:load[^<]{0,30})?</"
 )
-_WAITS = ">Loading...<", ">Loading…<", "BAILOUT_TO_CLIENT_SIDE_RENDERING"
-_MOVES = re.compile(r"location(\.href)?\s*=[^=]|location\.(replace|assign)\(|document\.write")
+# Other signs that content is to come.
+_WAITS = re.compile(
+    r"""(?ix)>\s*loading\b[^<]{0,40}(\.\.\.|…)\s*< | BAILOUT_TO_CLIENT_SIDE_RENDERING
+    | <tbody[^<>]{0,300}>\s*</ | \s(v-for|x-for|ng-repeat)=
+    | <(div|ul|section)\s[^<>]{0,300}?class=["']?[\w\s-]{0,100}?
+      \b(list|results|products|items|grid|cards|spinner|loader|skeleton)\b[^<>]{0,300}>\s*</
+    | \sid=["']?(root|app)["']?>\s*<img[^<>]{0,500}>\s*</"""
+)
+_WORKS = re.compile(
+    r"location(\.href)?\s*=[^=]|location\.(replace|assign)\(|document\.write|\bfetch\("
+)
 
 
 class Need(Enum):
@@ -48,8 +58,8 @@ def need_of(page: Page) -> Need:
         return Need.NONE
     if not words and not has_media(page):
         return Need.SURE
-    has_work = _SLOT.search(page.text) or any(map(_MOVES.search, page.scan().inline_scripts))
-    return Need.LIKELY if has_work or any(map(page.text.__contains__, _WAITS)) else Need.NONE
+    has_work = _SLOT.search(page.text) or any(map(_WORKS.search, page.scan().inline_scripts))
+    return Need.LIKELY if has_work or _WAITS.search(page.text) else Need.NONE
 
 
 def has_few_words(page: Page) -> bool:

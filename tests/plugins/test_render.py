@@ -62,6 +62,12 @@ ARTICLE = "<p>" + "Some words to read. " * 30
         (f"<div>{links('/a')}</div><main></main><footer>{ARTICLE}</footer>", Need.SURE),
         (f"{MENU}<app-root></app-root>", Need.SURE),
         ("<h1>Products</h1><ul id=list></ul>", Need.LIKELY),
+        ("<h1>Shop</h1><div class='row product-list'></div>", Need.LIKELY),
+        ("<h1>Shop</h1><div id=list><p>Loading products...</p></div>", Need.LIKELY),
+        ("<h1>Shop</h1><table><thead><th>Name</thead><tbody></tbody></table>", Need.LIKELY),
+        ('<h1>Shop</h1><li v-for="p in items">{{ p.name }}', Need.LIKELY),
+        ("<div id=root><img src=splash.png></div>", Need.LIKELY),
+        ("<h1>Thank you</h1><div class=clearfix></div>", Need.NONE),
         ("<h1>Thank you</h1><div id=fb-root></div>", Need.NONE),
         (f"{MENU}<main><img src=photo.jpg></main>", Need.NONE),
         (f"{ARTICLE}<div id=comments></div>", Need.NONE),
@@ -378,3 +384,42 @@ def test_a_sites_one_script_is_probed_again_where_it_has_a_slot_to_fill(app, cra
     s = app({}, code, **{"/": page + links("/a"), "/a": page + "<div id=list></div>"})
     crawl(s.url, sections=TITLES)
     assert titles(output) == ["Drawn"]
+
+
+STATEFUL = """root.innerHTML = `<h1 id=a>Fades</h1><p id=b>Slides<p id=c style="opacity:0">Waits</p>
+  <p id=tip style="opacity:0;position:absolute">Tip</p><input id=d><canvas id=e></canvas><x-y></x-y>
+  <style id=f>:not(:defined){visibility:hidden}</style>`;
+a.animate([{opacity: 0.2}, {opacity: 0.9}], {duration: 5000, fill: "forwards"});
+const start = performance.now(), step = (time) => {
+  b.style.opacity = Math.min(0.2 + (time - start) / 5000, 1);
+  if (b.style.opacity < 1) requestAnimationFrame(step);
+};
+requestAnimationFrame(step);
+d.value = "tea"; e.getContext("2d").fillRect(0, 0, 9, 9); f.sheet.insertRule("#d{width:77px}");
+customElements.define("x-y", class extends HTMLElement {
+  connectedCallback() { this.attachShadow({mode: "open"}).innerHTML = "Inside" }
+});"""
+
+
+def test_a_drawn_page_looks_offline_as_it_does_once_it_has_come_in(app, crawl, output, browser):
+    crawl(app({}, STATEFUL).url)
+    with browser.new_page() as tab:
+        tab.goto((output.path / "offline/index.html").as_uri())
+
+        def style(selector, name):
+            return tab.eval_on_selector(selector, f"each => getComputedStyle(each).{name}")
+
+        assert [style(f"#{each}", "opacity") for each in ("a", "b", "c", "tip")] == [
+            *("0.9", "1", "1", "0")
+        ]
+        assert (tab.input_value("#d"), style("#d", "width")) == ("tea", "77px")
+        assert style("#e", "backgroundImage").startswith('url("data:image/')
+        assert style("x-y", "visibility") == "visible"
+
+
+def test_a_search_page_that_waits_for_a_query_keeps_its_scripts(app, crawl, output):
+    search = f"{MENU}<main><div id=results></div></main><script src=/app.js></script>"
+    s = app({}, "", **{"/": links("/search.html"), "/search.html": search, "*": ARTICLE})
+    crawl(s.url)
+    assert output.records[s.url + "search.html"]["outcome"] == "ok"
+    assert "<script" in (output.path / "offline/search.html").read_text()
