@@ -8,6 +8,8 @@ from typing import Any
 
 from lxml import etree
 
+from spider_base.markup import nesting
+
 Element = etree._Element  # noqa: SLF001
 _MAX_DEPTH = 1000
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -17,7 +19,10 @@ _INLINE |= {"kbd", "mark", "q", "ruby", "s", "samp", "small", "span", "strong", 
 _INLINE |= {"time", "tt", "u", "var", "wbr"}
 _NEVER_SHOWN = {"script", "style", "template", "iframe"}
 _HIDING = re.compile(r"(?i)display\s*:\s*none")
-_ON_A_CLICK = re.compile(r"(?i)until-found|tab(?!le)|panel|accordion|collaps|faq|answer")
+_ON_A_CLICK = re.compile(
+    r"(?i)until-found|tab(?!le)|panel|accordion|collaps|faq|answer|more|expand|spoiler"
+)
+_STREAMED = re.compile(r"\w*S:[\da-f]+")  # The id of content that React's script moves into place.
 _parsers = threading.local()  # A parser has a lock, so sharing one would run them in turn.
 
 
@@ -35,6 +40,11 @@ def parse_html(text: str) -> Element:
     root: Element | None = etree.fromstring(data, _parsers.html)
     if _parsers.html.error_log.filter_from_fatals():  # The tree stops at a depth of 2,048.
         root = etree.fromstring(data, _parser(target=_ShallowTree()))
+    elif spaced := nesting.spaced(data, _parsers.html.error_log):
+        better = etree.fromstring(spaced, _parsers.html)
+        if not _parsers.html.error_log.filter_from_fatals():
+            etree.strip_tags(better.getroottree(), nesting.SPACER)
+            root = better
     if root is None:
         return etree.Element("html")
     root.extend(list(root.itersiblings("*")))  # What follows </html>.
@@ -102,11 +112,13 @@ def text_of(element: Element) -> str:
 
 def shown_text(element: Element) -> str:
     """Like `text_of` but slower, as a reader sees it: no scripts, and a space between blocks."""
-    parts = []
-    for event, each in etree.iterwalk(element, ("start", "end")):
+    parts, walk = [], etree.iterwalk(element, ("start", "end"))
+    for event, each in walk:
         parts.append("" if each.tag in _INLINE else " ")
         if event == "end":
             parts.append("" if each is element else each.tail or "")
+        elif each is not element and each.tag in _INLINE and _is_hidden(each):
+            walk.skip_subtree()
         elif each is element or each.tag not in ("script", "style"):
             parts.append(each.text or "")
     return " ".join("".join(parts).split())
@@ -121,6 +133,8 @@ def shown_lines(root: Element) -> list[str]:
             parts.append(each.tail or "")
         elif _is_hidden(each):
             walk.skip_subtree()
+        elif each.tag == "input":
+            parts.append(each.get("value", "") * (each.get("type") in ("submit", "button")))
         else:
             parts.append(each.text or "")
     return [line for block in "".join(parts).split("\0") if (line := " ".join(block.split()))]
@@ -133,4 +147,6 @@ def _is_hidden(element: Element) -> bool:
         return False
     if element.tag in ("html", "body") or next(element.iter("main"), None) is not None:
         return False  # A script shows it once the page has loaded.
+    if element.get("x-show") or _STREAMED.fullmatch(element.get("id", "")):
+        return False
     return not _ON_A_CLICK.search(" ".join(element.values()))
