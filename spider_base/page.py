@@ -70,6 +70,7 @@ class Page:
     pool: Pool = field(default=Pool(), repr=False)
     draft: str = field(default="", repr=False)  # A scratch file that the scan writes the body to.
     is_drafted: bool = field(default=False, repr=False)
+    is_over: bool = field(default=False, repr=False)  # Its result is made.
     _encoding: str = field(default="", repr=False)
     _text: str | None = field(default=None, repr=False)
     _scan: Scan | None = field(default=None, repr=False)
@@ -269,6 +270,7 @@ class Page:
         retry: bool = False,
     ) -> None:
         """Add a link, which may be relative. It passes `on_link` and the scope like any other."""
+        self._refuse_if_over("follow")
         is_plain = method is json is data is meta is None
         payload = None if is_plain else Payload.of(method, json, data, meta, retry).pack()
         if url is not None and (whole := resolve(self.absolute(url))):
@@ -278,8 +280,13 @@ class Page:
         """Add a record to items/NAME.jsonl and .csv. It is kept with the page's result."""
         if not RECORDS_NAME.fullmatch(name) or not isinstance(record, Mapping):
             raise ValueError("emit() takes a dict, and a name of letters, digits, _ and -")
+        self._refuse_if_over("emit")
         line = json_line(dict(record))
         self.notes.setdefault(RECORDS, {}).setdefault(name, []).append(line)
+
+    def _refuse_if_over(self, method: str) -> None:
+        if self.is_over:
+            raise RuntimeError(f"too late for {method}(): call it in the hook or the loop's body")
 
     def memo(self, function: "Callable[[Page], _Value]") -> _Value:
         """`function(page)`, worked out once for this page."""

@@ -6,6 +6,7 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,8 +19,10 @@ from spider_plugins.duplicates.params import Cleaner
 
 ELSEWHERE = "/~/"  # Followed by another site's host and path.
 _ADDRESS = re.compile(
-    rb"(?:https?:|(?<=[\"'(=\s,]))(//|\\/\\/)([\w.-]{1,253}+(?::\d{1,5})?)(?![\w:@])"
+    rb"(?:https?:|(?<=[\"'(=\s,]))(//|\\/\\/)(?!www\.w3\.org\\?/(?:\d{4}|XML))"  # No namespace.
+    rb"([\w.-]{1,253}+(?::\d{1,5})?)(?![\w:@])"
 )
+_CACHE_BUSTER = re.compile(r"(?i)(_|v|t|ts|cb|ver|version|hash)=.*|(\w*=)?([\d.]{9,})?")
 _INTEGRITY = re.compile(rb"""(?i)\sintegrity=("[^"<>]*+"|'[^'<>]*+'|[^\s<>]++)""")
 
 
@@ -33,6 +36,11 @@ class Saved(NamedTuple):
 
 def _key(url: str) -> str:
     return site_of(url) + target_of(url)
+
+
+def _choices(url: str) -> set[str]:
+    """The parameters that may pick the content."""
+    return set(filterfalse(_CACHE_BUSTER.fullmatch, url.partition("?")[2].split("&")))
 
 
 class Archive:
@@ -92,8 +100,11 @@ class Archive:
         if found := self._where("key = ?", key) or self._where("key = ?", self._clean(key)):
             return found[0]
         found = self._where("key = ?1 OR (key > ?1 || '?' AND key < ?1 || '@')", path)
-        is_page = len(found) == 1 and "html" in (found[0].content_type or "")
-        return found[0] if len(found) == 1 and not (is_page and "?" in found[0].url) else None
+        if len(found) != 1:
+            return None
+        is_page, own = "html" in (found[0].content_type or ""), _choices(found[0].url)
+        is_other = "?" in found[0].url if is_page else not own <= _choices(key)
+        return None if is_other else found[0]
 
     def _where(self, condition: str, value: str) -> list[Saved]:
         with self._lock:

@@ -52,3 +52,17 @@ def test_pages_work_in_a_browser_and_cannot_reach_the_live_site(site, crawl, ser
 def test_a_folder_without_a_snapshot_is_refused(command, folder):
     status, printed = command("--serve", *folder)
     assert status == 2 and f"{''.join(folder)[2:]} holds no snapshot" in printed
+
+
+def test_a_file_answers_for_another_time_but_not_for_another_choice(site, crawl, serve):
+    s = site({"/": links("/dl?id=1&t=1700000000"), "*": text("one")})
+    crawl(s.url)
+    here = serve()
+    queries = "id=1&t=1800000000", "id=2&t=1700000000"
+    assert [requests.get(f"{here}/dl?{each}").status_code for each in queries] == [200, 404]
+
+
+def test_an_xml_namespace_is_no_address(public, crawl, serve):
+    page = '<svg xmlns="http://www.w3.org/2000/svg"></svg>'
+    crawl(public({"index.html": page}), site_url="https://www.w3.org/", external="none")
+    assert requests.get(serve()).text == page

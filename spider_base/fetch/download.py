@@ -170,6 +170,7 @@ class Downloads:
 
     def release(self, page: Page) -> None:
         """The task is over, so a body that waited in a spare file is the saved one or none."""
+        page.is_over = True
         page.forget()
         if page.draft:
             with suppress(OSError):

@@ -330,3 +330,11 @@ def test_a_redirects_fragment_takes_the_place_of_the_links(site, check, is_stage
     home = "https://www.example.test/" if is_staged else s.url
     summary = check(s.url, **({"site_url": home} if is_staged else {}))
     assert [row[0] for row in summary.broken_links.rows] == [home + "c#x"]
+
+
+def test_links_to_the_authors_disk_and_mistyped_schemes_are_broken(public, crawl, output):
+    slips = ["C:/a.pdf", "file:///Users/ann/a.pdf", "htttps://a.test/", "ttp://a.test/"]
+    fine = "file:///usr/share/doc/", "tftp://a.test/", "tel:123", "mailto:a@a.test"
+    folder = public({"index.html": links(*slips[1:], *fine) + f"<img src={slips[0]}>"})
+    assert crawl(folder, job="check", external="none").status == 1
+    assert [url for url, _ in output.broken] == slips

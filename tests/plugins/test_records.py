@@ -226,3 +226,9 @@ def test_templates_give_no_records_and_a_space_takes_all_text(site, crawl, outpu
 def test_without_a_template_a_space_takes_all_text_too(site, crawl, output):
     crawl(site({"/": "<h2><b>Big</b> lamp"}).url, sections={"extract:a": {"all[]": "h2 ::text"}})
     assert records(output, "a")[0]["all"] == ["Big", "lamp"]
+
+
+def test_a_record_that_comes_too_late_is_an_error(site, spider):
+    [page] = list(spider(site({"/": "<h1>Tea"}).url).pages())
+    with pytest.raises(RuntimeError, match=r"too late for emit\(\)"):
+        page.emit({"name": page.first("h1")})

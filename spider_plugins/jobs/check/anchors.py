@@ -12,6 +12,8 @@ from spider_plugins.jobs.check.sources import Sources
 
 NO_ANCHOR = "no such anchor"
 MALFORMED = "not a valid URL"
+# These parse, but lead no visitor anywhere: a file of the author's, or a slip in "https".
+_SLIP = re.compile(r"(?i)\s*((file:/*)?[a-z]:[\\/]|file:/+(users|home)/|(?!https?:)h*t+p+s*:/)")
 # Fragments that are no anchors: the top, a script's route or state, a text fragment.
 _NOT_AN_ANCHOR = re.compile(r"(?i)top$|[!/?]|[\w-]+=|$")
 _SANITIZED = "user-content-"  # GitHub's prefix for ids, which a script on the page makes up for.
@@ -41,6 +43,9 @@ def note_links(page: Page) -> None:
         if fragment and (address or fragment not in mine):
             fragments.setdefault(address, []).append(fragment.replace("\n", ""))
         if "//" in address and is_malformed(address, base):
+            page.notes.setdefault("_malformed", []).append(href[:2000])
+    for href in (href for hrefs in scan.hrefs.values() for href in hrefs if ":" in href):
+        if _SLIP.match(href):
             page.notes.setdefault("_malformed", []).append(href[:2000])
     urls = resolve_all(fragments, base, "utf-8" if "".join(fragments).isascii() else page.encoding)
     pairs = zip(urls, fragments.items(), strict=True)
