@@ -262,7 +262,8 @@ class Weather:
     def __init__(self, routes, seed):
         self.routes, self.dice, self.lock = routes, random.Random(seed), threading.Lock()
         self.fault, self.until, self.is_calm, self.last_let_in = None, 0, True, 0
-        self.cut, self.spells = set(), 0
+        self.spells = 0
+        self.cut = {"/1500", "/1600"}  # These fail anyway, and a cut would change only the reason.
 
     def __call__(self, visit):
         page = self.routes.get(visit.target, answer(status=404))
