@@ -36,10 +36,12 @@
     lastFrameAsked = real.now();
     return askForFrame((time) => handler(time + now));
   };
-  const editedSheets = new WeakSet(), insertRule = CSSStyleSheet.prototype.insertRule;
-  CSSStyleSheet.prototype.insertRule = function (...values) {
-    editedSheets.add(this);
-    return insertRule.apply(this, values);
+  // Each rule as its script wrote it, since `cssText` may lose a shorthand that holds a var().
+  const inserted = new Map(), insertRule = CSSStyleSheet.prototype.insertRule;
+  CSSStyleSheet.prototype.insertRule = function (text, ...rest) {
+    const index = insertRule.call(this, text, ...rest);
+    inserted.set(this.cssRules[index], text);
+    return index;
   };
   for (const name of ["RTCPeerConnection", "webkitRTCPeerConnection", "WebTransport", "SharedWorker"]) {
     delete window[name];
@@ -120,12 +122,14 @@
 
   // Rules that scripts have put straight into a sheet are in no markup.
   function writeStyles(root) {
-    const text = (sheet) => [...sheet.cssRules].map((rule) => rule.cssText).join("\n").replaceAll("</", "<\\/");
+    const text = (rules) => rules.map((rule) => inserted.get(rule) ?? rule.cssText).join("\n").replaceAll("</", "<\\/");
     for (const style of root.querySelectorAll("style")) {
-      if (editedSheets.has(style.sheet) || (style.sheet && !style.textContent)) style.textContent = text(style.sheet);
+      const isEmpty = !style.textContent;
+      const rules = [...style.sheet?.cssRules ?? []].filter((rule) => isEmpty || inserted.has(rule));
+      if (rules.length) style.textContent += text(rules);
     }
     for (const sheet of root.adoptedStyleSheets) {
-      (root.head || root).append(Object.assign(document.createElement("style"), { textContent: text(sheet) }));
+      (root.head || root).append(Object.assign(document.createElement("style"), { textContent: text([...sheet.cssRules]) }));
     }
   }
 

@@ -395,7 +395,8 @@ const start = performance.now(), step = (time) => {
   if (b.style.opacity < 1) requestAnimationFrame(step);
 };
 requestAnimationFrame(step);
-d.value = "tea"; e.getContext("2d").fillRect(0, 0, 9, 9); f.sheet.insertRule("#d{width:77px}");
+d.value = "tea"; e.getContext("2d").fillRect(0, 0, 9, 9);
+f.sheet.insertRule("#d{padding:var(--none,7px);padding-top:0}");
 customElements.define("x-y", class extends HTMLElement {
   connectedCallback() { this.attachShadow({mode: "open"}).innerHTML = "Inside" }
 });"""
@@ -412,7 +413,7 @@ def test_a_drawn_page_looks_offline_as_it_does_once_it_has_come_in(app, crawl, o
         assert [style(f"#{each}", "opacity") for each in ("a", "b", "c", "tip")] == [
             *("0.9", "1", "1", "0")
         ]
-        assert (tab.input_value("#d"), style("#d", "width")) == ("tea", "77px")
+        assert (tab.input_value("#d"), style("#d", "paddingLeft")) == ("tea", "7px")
         assert style("#e", "backgroundImage").startswith('url("data:image/')
         assert style("x-y", "visibility") == "visible"
 
