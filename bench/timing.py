@@ -70,6 +70,7 @@ class _Run:
     """A process whose memory is watched, with that of all it starts. Shared pages count once."""
 
     def __init__(self, command: Command) -> None:
+        Path("/proc/self/clear_refs").write_text("5")  # Or the child's peak would begin at ours.
         quiet = subprocess.DEVNULL
         self.process = subprocess.Popen(
             command, cwd=OUT, env=_ENVIRONMENT, stdout=quiet, stderr=quiet
