@@ -52,6 +52,7 @@ _LOOKS_LIKE_HTML = re.compile(
 _XML_ROOT = re.compile(rb"(?s)[^<\w]*(?:<!--.*?-->|<[?!][^>]*>|[\s\]>])*+<(?:\w+:)?(\w+)[\s/>]")
 _XHTML_ROOT = re.compile(rb"<html\s[^>]*/1999/xhtml")
 URL_LIST = re.compile(rb"(\xef\xbb\xbf)?\s*https?://\S+\s*([\r\n]|$)")
+_LOADS_TEXT = re.compile(rb"(?i)<(?:script|link)\b|@import")
 _CHARSET_RULE = re.compile(rb'@charset "(?!utf-16)([\w-]+)";')
 
 
@@ -104,9 +105,18 @@ def as_utf_8(body: bytes) -> bytes:
     return body.decode("utf-16", "replace").encode("utf-8-sig") if is_wide else body
 
 
+def has_charset(content_type: str | None) -> bool:
+    return "charset" in (content_type or "").lower()
+
+
+def encoding_matters(page: bytes, content_type: str | None) -> bool:
+    """It does to an ASCII page too, if scripts and stylesheets inherit the one in its header."""
+    return not page.isascii() or (has_charset(content_type) and bool(_LOADS_TEXT.search(page)))
+
+
 def encoding_of(body: bytes, content_type: str | None) -> str:
     """The name of Python's codec."""
-    if "charset" not in (content_type or "").lower() and (rule := _CHARSET_RULE.match(body)):
+    if not has_charset(content_type) and (rule := _CHARSET_RULE.match(body)):
         content_type = f"text/css; charset={rule[1].decode()}"  # CSS's own way to declare it.
     return html_encoding(content_type, sniffable(body))
 

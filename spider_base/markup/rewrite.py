@@ -5,6 +5,7 @@ letter case counts, goes through lxml. Both ask `_Editor` what to change.
 """
 
 import codecs
+import html
 import re
 import string
 from collections.abc import Callable, Iterator, Mapping
@@ -16,12 +17,19 @@ from turbohtml.rewrite import Element
 from turbohtml.rewrite import rewrite as rewrite_html
 from w3lib.encoding import html_body_declared_encoding
 
-from spider_base.markup.formats import Format, decode, encoding_of, sniffable
+from spider_base.markup.formats import (
+    Format,
+    decode,
+    encoding_matters,
+    encoding_of,
+    has_charset,
+    sniffable,
+)
 from spider_base.markup.places import ANY_ELEMENT, ELEMENTS, Place, places
 from spider_base.urls import MAX_URL_LENGTH, resolve, resolve_all, route_of
 from spider_base.values import Kind
 
-Local = Callable[[str], str | None]  # A URL -> the relative path of its file, if it is saved.
+Local = Callable[[str], str | None]  # A URL -> the relative URL of its file, if it is saved.
 
 _SELECTOR = ", ".join(
     [
@@ -38,7 +46,7 @@ _SELECTOR = ", ".join(
         *(f"[{name}]" for name in ANY_ELEMENT if name != "style"),
     ]
 )
-_PROLOGUE = re.compile(r"(?is)(?:\s++|<!--.*?-->|<[?!][^>]*+>|<(?:html|head)\b[^<>]*+>)*+")
+_PROLOGUE = re.compile(r"(?is)\ufeff?(?:\s++|<!--.*?-->|<[?!][^>]*+>|<(?:html|head)\b[^<>]*+>)*+")
 _NO_ADDRESS = re.compile(r"^data:|\{\{|\$\{")  # The last two are a template's.
 _MARK = "\ud800"  # No decoded text holds one.
 _PIECE, _CUT = 2**20, "mini-spider-cut"
@@ -61,28 +69,44 @@ def _unencodable(error: UnicodeError) -> tuple[str | bytes, int]:
 codecs.register_error("mini_spider.markup", _unencodable)
 
 
-def rewrite(body: bytes, content_type: str | None, form: Format, url: str, local: Local) -> bytes:
+def rewrite(
+    body: bytes, content_type: str | None, form: Format, url: str, local: Local, refresh: str = ""
+) -> bytes:
+    """From disk there are no headers, so the copy itself tells its charset and its `refresh`."""
     encoding = encoding_of(body, content_type)
     editor = _Editor(url, "utf-8" if form is Format.CSS else encoding, local)
     if "xml" in (content_type or "").partition(";")[0] and (copy := editor.xml(body, encoding)):
         return copy
+    # A stylesheet or a script that declares none has the encoding of the page that loads it.
+    has_own = form in (Format.CSS, Format.SCRIPT) and has_charset(content_type)
     if encoding.startswith(("utf-16", "iso2022", "replacement")) or (
-        form is Format.CSS and encoding != "utf-8" and not body.isascii()
+        has_own and not body.isascii()
     ):  # Their bytes do not come back from text, or there is no other way to declare them.
         encoding, body = "utf-8", decode(body, encoding).encode("utf-8-sig")
+    if form is Format.SCRIPT:
+        return body
     text = body.decode(encoding, "surrogateescape")
+    if refresh:
+        text = _in_head(text, f'<meta http-equiv="refresh" content="{html.escape(refresh)}"/>')
     text = editor.css(text) if form is Format.CSS else editor.html(text)
-    if form is Format.HTML and not body.isascii() and not body.startswith(codecs.BOM_UTF8):
-        text = _with_charset(text, encoding, html_body_declared_encoding(sniffable(body)))
+    if (
+        form is Format.HTML
+        and encoding_matters(body, content_type)
+        and not body.startswith(codecs.BOM_UTF8)
+        and html_body_declared_encoding(sniffable(body)) != encoding
+    ):
+        text = _in_head(text, f'<meta charset="{resolve_label(encoding)}"/>')
     return text.encode(encoding, "mini_spider.markup")
 
 
-def _with_charset(text: str, encoding: str, declared: str | None) -> str:
-    """From disk, no header tells the encoding."""
-    if declared == encoding:
-        return text
+def _in_head(text: str, tag: str) -> str:
     end = prologue.end() if (prologue := _PROLOGUE.match(text)) else 0
-    return f'{text[:end]}<meta charset="{resolve_label(encoding)}"/>{text[end:]}'
+    return text[:end] + tag + text[end:]
+
+
+def _with_fragment(target: str, fragment: str) -> str:
+    """One that a redirect has set takes the place of the link's."""
+    return target if "#" in target else target + fragment
 
 
 def _in_pieces(text: str, handlers: list[tuple[str, Callable[[Element], None]]]) -> Iterator[str]:
@@ -159,7 +183,7 @@ class _Editor:
         if address not in self._targets:
             self._targets[address] = self._splice(address or "#", ELEMENTS["a"]["href"]).rstrip("#")
         if href and (target := self._targets[address]) != address:
-            element.set_attribute("href", target + mark + fragment)
+            element.set_attribute("href", _with_fragment(target, mark + fragment))
 
     def xml(self, body: bytes, encoding: str) -> bytes | None:
         """None if it is not well formed."""
@@ -238,7 +262,7 @@ class _Editor:
             return None
         if not fragment.isascii():
             fragment = quote(fragment, string.punctuation, errors="replace")
-        return (self._local(url) or url) + mark + fragment
+        return _with_fragment(self._local(url) or url, mark + fragment)
 
     def _resolve(self, href: str) -> str:
         href = href if href.isascii() else re.sub("[\udc80-\udcff]", "\ufffd", href)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from spider_base import VERSION
-from spider_base.markup.formats import Format, identify
+from spider_base.markup.formats import Format, has_charset, identify
 from spider_base.markup.scan import UTF_8
 from spider_base.plugin import (
     MAX_HOPS,
@@ -28,7 +28,7 @@ from spider_base.plugin import (
     Summary,
 )
 from spider_base.urls import site_of
-from spider_plugins.offline import forks, plain
+from spider_plugins.offline import forks, headers, plain
 from spider_plugins.offline.names import Names, digest_of, rank
 
 _MOST_IN_MEMORY = 50_000
@@ -37,6 +37,7 @@ _HEAD = '<!doctype html><meta charset="utf-8"><title>Offline copy</title>\n'
 
 
 def setup(spider: Crawl, options: Options) -> None:
+    spider.on_response(headers.note)
     spider.on_response(plain.note)
 
     @spider.on_finish
@@ -50,6 +51,7 @@ class _Job(NamedTuple):
     result: Result
     name: str  # Relative to offline/.
     targets: dict[str, str | None]  # Each link's file, if it is saved.
+    fragments: dict[str, str]  # Of the links whose redirects set one.
     signature: str
 
 
@@ -76,6 +78,7 @@ class _Copy:
         )
         self._is_first = not (self._root / "offline").exists()
         self._name_of = lru_cache(maxsize=2 * _MOST_IN_MEMORY)(self._find_name)
+        self._fragments: dict[str, str] = {}  # `_name_of` fills it.
         self._seeds = list(islice(spider.config.seeds.urls, _MOST_SEEDS))
         self._earlier_seeds: list[str] = [
             url for url in spider.recall("offline seeds") or () if not spider.in_scope(url)
@@ -124,11 +127,14 @@ class _Copy:
 
     def _find_name(self, url: str) -> str | None:
         """The file that a link to this URL should open."""
+        link = url
         for _ in range(MAX_HOPS + 1):
             if name := self._names.of(url):
                 return name
             if not (self._has_redirects and (result := self._results.get(url)) and result.location):
                 break
+            if fragment := result.notes.get(headers.FRAGMENT):
+                self._fragments[link] = fragment
             url = result.location
         return None
 
@@ -137,10 +143,10 @@ class _Copy:
         targets = {url: self._name_of(url) for urls in result.links.found.values() for url in urls}
         targets |= {old: self._name_of(new) for old, new in result.renamed_links.items()}
         name = targets[result.url] = self._name_of(result.url) or ""
-        inputs = repr(
-            (VERSION, name, digest_of(result), result.content_type, list(targets.values()))
-        )
-        job = _Job(result, name, targets, hashlib.sha256(inputs.encode()).hexdigest()[:20])
+        fragments = {url: self._fragments[url] for url in targets if url in self._fragments}
+        own = digest_of(result), result.content_type, result.notes.get(headers.REFRESH)
+        inputs = repr((VERSION, name, own, list(targets.values()), fragments)).encode()
+        job = _Job(result, name, targets, fragments, hashlib.sha256(inputs).hexdigest()[:20])
         stamp = "" if self._is_first else self._stamp(job)
         return None if stamp and stamp == self._spider.recall(f"offline/{name}") else job
 
@@ -159,26 +165,28 @@ class _Copy:
 
         def local(url: str) -> str | None:
             target = job.targets.get(url)
-            return target and _relative(target, folder)
+            return target and _relative(target, folder) + job.fragments.get(url, "")
 
         _, form = identify(result.task, content_type or "", b"")
-        if form in (Format.HTML, Format.SVG, Format.CSS):
+        needs_mark = form is Format.SCRIPT and has_charset(content_type)
+        if form in (Format.HTML, Format.SVG, Format.CSS) or needs_mark:
             with self._spider.output.writing(), open(content, "rb", buffering=0) as file:
                 body = file.read()
-            if not plain.is_fine(result, job.name, job.targets, body):
-                copy = self._rewrite(body, content_type, form, result.url, local)
+            refresh = result.notes.get(headers.REFRESH, "")
+            if refresh or job.fragments or not plain.is_fine(result, job.name, job.targets, body):
+                copy = self._rewrite(body, content_type, form, result.url, local, refresh)
                 content = content if copy == body else copy
         self._spider.output.write(f"offline/{job.name}", content)
 
     def _pointers(self) -> Iterator[tuple[str, str]]:
         """The pages that are not the site's: a way in, and one for each page that has moved."""
-        entries = {url: name for url in self._seeds if (name := self._name_of(url))}
+        entries = list(filter(self._name_of, self._seeds))
         if not entries:  # target_url left the seeds out.
             first = islice(self._good_copies(), _MOST_SEEDS)
-            entries = {each.url: name for each in first if (name := self._name_of(each.url))}
-        entries |= {url: name for url in self._earlier_seeds if (name := self._name_of(url))}
+            entries = [each.url for each in first if self._name_of(each.url)]
+        entries += filter(self._name_of, self._earlier_seeds)
         if entries and self._names.reserve("index.html"):
-            yield "index.html", _page_of_links(entries, "")
+            yield "index.html", _page_of_links({u: self._href(u, "") for u in entries})
         for moved in self._results.where(Outcome.REDIRECT, guesses=True):
             is_move = moved.status in PERMANENT and moved.location != moved.url + "/"
             target = self._name_of(moved.url) if is_move else None
@@ -187,7 +195,11 @@ class _Copy:
                 and target.endswith(".html")
                 and (name := self._names.for_redirect(moved.url))
             ):
-                yield name, _page_of_links({moved.location or "": target}, posixpath.dirname(name))
+                href = self._href(moved.url, posixpath.dirname(name))
+                yield name, _page_of_links({moved.location or "": href})
+
+    def _href(self, url: str, folder: str) -> str:
+        return _relative(self._name_of(url) or "", folder) + self._fragments.get(url, "")
 
     def _sweep(self) -> None:
         """Delete the files that earlier builds wrote and this one has not. Others, such as .git/
@@ -215,11 +227,11 @@ class _Copy:
         )
 
 
-def _page_of_links(entries: dict[str, str], folder: str) -> str:
+def _page_of_links(hrefs: dict[str, str]) -> str:
     """One entry opens at once, and several are listed."""
-    hrefs = {url: _relative(name, folder) for url, name in entries.items()}
+    hrefs = {html.escape(url): html.escape(href) for url, href in hrefs.items()}
     lines = ['<h1 style="font-family: sans-serif">Offline copy</h1>']
     if len(hrefs) == 1:
         lines.insert(0, f'<meta http-equiv="refresh" content="0; url={min(hrefs.values())}">')
-    lines += [f'<p><a href="{href}">{html.escape(url)}</a>' for url, href in hrefs.items()]
+    lines += [f'<p><a href="{href}">{url}</a>' for url, href in hrefs.items()]
     return _HEAD + "\n".join(lines)

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Mapping
 
+from spider_base.markup.formats import encoding_matters
 from spider_base.plugin import Page, Result
 from spider_base.urls import netloc_of, origin_of
 
@@ -39,4 +40,5 @@ def is_fine(result: Result, name: str, targets: Mapping[str, str | None], body: 
             return False
     lower, kind = body.lower(), (result.content_type or "").lower()
     is_declared = _UTF_8.search(lower, 0, 1024) and kind.partition("charset=")[2] in ("", "utf-8")
-    return bool(is_declared or body.isascii()) and not any(map(lower.__contains__, _EDITED))
+    lacks_charset = not is_declared and encoding_matters(body, kind)
+    return not lacks_charset and not any(map(lower.__contains__, _EDITED))

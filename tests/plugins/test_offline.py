@@ -36,7 +36,7 @@ def test_chromium_browses_the_copy_of_the_example_site(crawl, output, browser):
 
 
 def home(output):
-    return next(body for body in output.bodies("offline") if body.startswith(b"home")).decode()
+    return next(body for body in output.bodies("offline") if b"home<" in body).decode()
 
 
 def test_links_lead_through_redirects_to_the_saved_files(site, crawl, output):
@@ -150,7 +150,7 @@ def test_the_copy_has_the_sites_own_names(site, crawl, output):
         "index@p=5~HASH.html",
         "old.html",
     ]
-    assert home(output).startswith("home<link rel=canonical href=/>")
+    assert "home<link rel=canonical href=/>" in home(output)
     assert b"url=Docs/About.html" in output.files("offline")["offline/old.html"]
 
 
@@ -182,3 +182,56 @@ def test_a_page_with_plain_links_to_saved_files_is_not_written_again(site, crawl
 def test_a_renamed_pages_link_to_itself_is_rewritten(site, crawl, output):
     crawl(site({"/guide": links("guide#two")}).url + "guide")
     assert "guide.html#two" in (output.path / "offline/guide.html").read_text()
+
+
+def test_a_redirects_fragment_takes_the_place_of_the_links(site, crawl, output):
+    s = site({
+        "/": "home<a href=old><a href=old#x><iframe src=older#x></iframe><a href=a.html#x>",
+        "/older": moved("/old"),
+        "/old": moved("/a.html#set up", 301),
+        "/a.html": "leaf",
+    })  # fmt: skip
+    crawl(s.url)
+    assert re.findall(r"a\.html#[\w%]+", home(output)) == ["a.html#set%20up"] * 3 + ["a.html#x"]
+    assert "url=a.html#set%20up" in (output.path / "offline/old.html").read_text()
+    s.routes["/old"] = moved("/a.html#other", 301)
+    crawl(s.url)
+    assert home(output).count("a.html#other") == 3
+
+
+def test_chromium_follows_a_refresh_header_from_disk(site, crawl, output, browser):
+    def old(visit):
+        if visit.headers["If-None-Match"]:
+            return answer(status=304, kind=None)
+        return answer("<!doctype html>wait", Refresh="0; url=/d/new?a=1&b=2", ETag='"1"')
+
+    s = site({"/": links("old.html"), "/old.html": old, "*": "<h1>arrived</h1>"})
+    page = browser.new_page()
+    for _ in ("first", "refresh"):
+        crawl(s.url)
+        page.goto((output.path / "offline/old.html").as_uri(), wait_until="commit")
+        assert page.text_content("h1", timeout=5000) == "arrived"
+        assert page.url.startswith("file:")
+    page.close()
+
+
+@pytest.mark.parametrize(
+    ("of_page", "of_files", "is_told"),
+    [("utf-8", "gbk", 1), ("gbk", "utf-8", 1), ("utf-8", "utf-8", 0), ("gbk", "gbk", 0)],
+)
+def test_chromium_reads_scripts_and_styles_in_the_charset_that_headers_gave(
+    site, crawl, output, browser, of_page, of_files, is_told
+):
+    charset = f"; charset={of_files}" * is_told
+    markup = "<link rel=stylesheet href=a.css><script src=a.js></script><p>plain"
+    s = site({
+        "/": answer(markup, kind=f"text/html; charset={of_page}"),
+        "/a.css": answer("p::after{content:'茶'}".encode(of_files), kind="text/css" + charset),
+        "/a.js": answer("word='叶子'".encode(of_files), kind="text/javascript" + charset),
+    })  # fmt: skip
+    crawl(s.url, render="never")
+    page = browser.new_page()
+    page.goto((output.path / "offline/index.html").as_uri())
+    seen = page.evaluate("[word, getComputedStyle(document.querySelector('p'), ':after').content]")
+    page.close()
+    assert seen == ["叶子", '"茶"']
