@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+import zlib
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import zip_longest
@@ -83,6 +84,11 @@ def json_line(value: object) -> str:
     if not line.isascii():
         line = _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", line)
     return line + "\n"
+
+
+def checksum(text: str) -> int:
+    """Too short to give a secret away."""
+    return zlib.crc32(text.encode(errors="replace")) & 0xFFFF
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,12 +1,11 @@
 """When a saved body may stand in for a new one, and what a 304 leaves out (RFC 9111)."""
 
-import zlib
 from collections.abc import Iterable
 
 from spider_base.config.settings import Config
 from spider_base.page import Page
-from spider_base.text import read_lines
-from spider_base.values import Result, Role
+from spider_base.text import checksum, read_lines
+from spider_base.values import Result
 
 _ASKED, _HEADERS = "_asked", "_headers"  # Notes.
 _ALWAYS = "accept-language"  # Many servers vary on it without saying so.
@@ -20,15 +19,12 @@ class Validators:
         # Cookies differ in each run, so whose they are stands for them.
         fields = config.sections.get("login", {}).values()
         user = [value for value in fields if not any(each in value for each in self._secrets)]
-        self._user = " ".join(
-            [*user, *(read_lines(config.cookies_file) if config.cookies_file else ())]
-        )
+        user += read_lines(config.cookies_file) if config.cookies_file else []
+        self._user = checksum(" ".join(user))
 
     def _asked(self, page: Page, names: Iterable[str]) -> dict[str, int]:
-        """Checksums, too short to give a secret away."""
         headers = page.request.headers
-        values = {name: self._user if name == "cookie" else headers.get(name, "") for name in names}
-        return {k: zlib.crc32(v.encode(errors="replace")) & 0xFFFF for k, v in values.items()}
+        return {n: self._user if n == "cookie" else checksum(headers.get(n, "")) for n in names}
 
     def fits(self, page: Page, saved: Result) -> bool:
         notes = saved.notes
@@ -47,7 +43,7 @@ class Validators:
                 if name.lower() not in fresh:
                     page.headers.add(name, value)
         names -= {"", "accept-encoding", "referer"}
-        if page.task.role & Role.SEED and "set-cookie" in page.headers:
+        if page.is_seed and "set-cookie" in page.headers:
             names.add("*")  # Its 304 might come without the cookie that the other pages go by.
         if names or _ALWAYS in page.request.headers:
             page.notes[_ASKED] = self._asked(page, sorted({*names, _ALWAYS}))

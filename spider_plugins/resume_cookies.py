@@ -6,11 +6,11 @@ the first request to their host.
 
 import os
 import threading
-import zlib
 from contextlib import suppress
 from dataclasses import replace
 
-from spider_base.plugin import Crawl, Mode, Options, Page, PageError, Request, Role, Task
+from spider_base.plugin import Crawl, Mode, Options, Page, PageError, Request, Task
+from spider_base.text import checksum
 from spider_base.urls import host_of
 
 _MOST_FOR_A_HOST = 10
@@ -50,12 +50,12 @@ class _Sources:
         if not (lines and page.in_scope and page.request.method == "GET"):
             return
         # As checksums, since a cookie without a name would give its value away.
-        names = [zlib.crc32(line.partition("=")[0].encode()) & 0xFFFF for line in lines]
+        names = [checksum(line.partition("=")[0]) for line in lines]
         site = _site_of(page.url)
         with self._lock:
             sources = self._of(site)
             is_new = not {name for *_, known in sources for name in known}.issuperset(names)
-            if (is_new or task.role & Role.SEED) and len(sources) < _MOST_FOR_A_HOST:
+            if (is_new or page.is_seed) and len(sources) < _MOST_FOR_A_HOST:
                 sources.append((task.url, task.role, task.trail, names))
                 self._spider.remember({f"{_CRAWL} {site}": (self._mark, sources)})
 

@@ -13,7 +13,7 @@ from functools import lru_cache
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from spider_base import VERSION
 from spider_base.markup.formats import Format, has_charset, identify
@@ -50,8 +50,7 @@ def setup(spider: Crawl, options: Options) -> None:
 class _Job(NamedTuple):
     result: Result
     name: str  # Relative to offline/.
-    targets: dict[str, str | None]  # Each link's file, if it is saved.
-    fragments: dict[str, str]  # Of the links whose redirects set one.
+    targets: dict[str, str | None]  # See `_find_target`, for each link.
     signature: str
 
 
@@ -61,10 +60,10 @@ def _cost(job: _Job) -> int:
 
 
 @lru_cache(maxsize=50_000)
-def _relative(name: str, folder: str) -> str:
-    theirs, ours = name.split("/"), folder.split("/") if folder else []
+def _relative(target: str, folder: str) -> str:
+    theirs, ours = target.split("/"), quote(folder).split("/") if folder else []
     shared = len(posixpath.commonprefix([theirs[:-1], ours]))
-    return "../" * (len(ours) - shared) + quote("/".join(theirs[shared:]))
+    return "../" * (len(ours) - shared) + "/".join(theirs[shared:])
 
 
 class _Copy:
@@ -77,8 +76,7 @@ class _Copy:
             self._results.where(Outcome.REDIRECT, Outcome.UNVERIFIED, guesses=True)
         )
         self._is_first = not (self._root / "offline").exists()
-        self._name_of = lru_cache(maxsize=2 * _MOST_IN_MEMORY)(self._find_name)
-        self._fragments: dict[str, str] = {}  # `_name_of` fills it.
+        self._target_of = lru_cache(maxsize=2 * _MOST_IN_MEMORY)(self._find_target)
         self._seeds = list(islice(spider.config.seeds.urls, _MOST_SEEDS))
         self._earlier_seeds: list[str] = [
             url for url in spider.recall("offline seeds") or () if not spider.in_scope(url)
@@ -125,28 +123,28 @@ class _Copy:
             if saved.path and os.access(self._file(saved.path), os.F_OK):
                 yield saved
 
-    def _find_name(self, url: str) -> str | None:
-        """The file that a link to this URL should open."""
-        link = url
+    def _find_target(self, url: str) -> str | None:
+        """What a link to this URL should open, as a URL relative to offline/."""
+        fragment = ""
         for _ in range(MAX_HOPS + 1):
             if name := self._names.of(url):
-                return name
+                return quote(name) + fragment
             if not (self._has_redirects and (result := self._results.get(url)) and result.location):
                 break
-            if fragment := result.notes.get(headers.FRAGMENT):
-                self._fragments[link] = fragment
-            url = result.location
+            url, fragment = result.location, result.notes.get(headers.FRAGMENT, fragment)
         return None
 
     def _job(self, result: Result) -> _Job | None:
         """None if the copy is as it should be. It depends only on the body and on its links."""
-        targets = {url: self._name_of(url) for urls in result.links.found.values() for url in urls}
-        targets |= {old: self._name_of(new) for old, new in result.renamed_links.items()}
-        name = targets[result.url] = self._name_of(result.url) or ""
-        fragments = {url: self._fragments[url] for url in targets if url in self._fragments}
+        targets = {
+            url: self._target_of(url) for urls in result.links.found.values() for url in urls
+        }
+        targets |= {old: self._target_of(new) for old, new in result.renamed_links.items()}
+        targets[result.url] = self._target_of(result.url)
+        name = unquote(targets[result.url] or "")
         own = digest_of(result), result.content_type, result.notes.get(headers.REFRESH)
-        inputs = repr((VERSION, name, own, list(targets.values()), fragments)).encode()
-        job = _Job(result, name, targets, fragments, hashlib.sha256(inputs).hexdigest()[:20])
+        inputs = repr((VERSION, name, own, list(targets.values()))).encode()
+        job = _Job(result, name, targets, hashlib.sha256(inputs).hexdigest()[:20])
         stamp = "" if self._is_first else self._stamp(job)
         return None if stamp and stamp == self._spider.recall(f"offline/{name}") else job
 
@@ -165,7 +163,7 @@ class _Copy:
 
         def local(url: str) -> str | None:
             target = job.targets.get(url)
-            return target and _relative(target, folder) + job.fragments.get(url, "")
+            return target and _relative(target, folder)
 
         _, form = identify(result.task, content_type or "", b"")
         needs_mark = form is Format.SCRIPT and has_charset(content_type)
@@ -173,33 +171,29 @@ class _Copy:
             with self._spider.output.writing(), open(content, "rb", buffering=0) as file:
                 body = file.read()
             refresh = result.notes.get(headers.REFRESH, "")
-            if refresh or job.fragments or not plain.is_fine(result, job.name, job.targets, body):
+            if refresh or not plain.is_fine(result, job.name, job.targets, body):
                 copy = self._rewrite(body, content_type, form, result.url, local, refresh)
                 content = content if copy == body else copy
         self._spider.output.write(f"offline/{job.name}", content)
 
     def _pointers(self) -> Iterator[tuple[str, str]]:
         """The pages that are not the site's: a way in, and one for each page that has moved."""
-        entries = list(filter(self._name_of, self._seeds))
+        entries = {url: target for url in self._seeds if (target := self._target_of(url))}
         if not entries:  # target_url left the seeds out.
             first = islice(self._good_copies(), _MOST_SEEDS)
-            entries = [each.url for each in first if self._name_of(each.url)]
-        entries += filter(self._name_of, self._earlier_seeds)
+            entries = {each.url: target for each in first if (target := self._target_of(each.url))}
+        entries |= {url: target for url in self._earlier_seeds if (target := self._target_of(url))}
         if entries and self._names.reserve("index.html"):
-            yield "index.html", _page_of_links({u: self._href(u, "") for u in entries})
+            yield "index.html", _page_of_links(entries, "")
         for moved in self._results.where(Outcome.REDIRECT, guesses=True):
             is_move = moved.status in PERMANENT and moved.location != moved.url + "/"
-            target = self._name_of(moved.url) if is_move else None
+            target = self._target_of(moved.url) if is_move else None
             if (
                 target
-                and target.endswith(".html")
+                and target.partition("#")[0].endswith(".html")
                 and (name := self._names.for_redirect(moved.url))
             ):
-                href = self._href(moved.url, posixpath.dirname(name))
-                yield name, _page_of_links({moved.location or "": href})
-
-    def _href(self, url: str, folder: str) -> str:
-        return _relative(self._name_of(url) or "", folder) + self._fragments.get(url, "")
+                yield name, _page_of_links({moved.location or "": target}, posixpath.dirname(name))
 
     def _sweep(self) -> None:
         """Delete the files that earlier builds wrote and this one has not. Others, such as .git/
@@ -227,11 +221,11 @@ class _Copy:
         )
 
 
-def _page_of_links(hrefs: dict[str, str]) -> str:
+def _page_of_links(entries: dict[str, str], folder: str) -> str:
     """One entry opens at once, and several are listed."""
-    hrefs = {html.escape(url): html.escape(href) for url, href in hrefs.items()}
+    hrefs = {url: html.escape(_relative(target, folder)) for url, target in entries.items()}
     lines = ['<h1 style="font-family: sans-serif">Offline copy</h1>']
     if len(hrefs) == 1:
         lines.insert(0, f'<meta http-equiv="refresh" content="0; url={min(hrefs.values())}">')
-    lines += [f'<p><a href="{href}">{url}</a>' for url, href in hrefs.items()]
+    lines += [f'<p><a href="{href}">{html.escape(url)}</a>' for url, href in hrefs.items()]
     return _HEAD + "\n".join(lines)

@@ -36,7 +36,7 @@ def test_chromium_browses_the_copy_of_the_example_site(crawl, output, browser):
 
 
 def home(output):
-    return next(body for body in output.bodies("offline") if b"home<" in body).decode()
+    return next(body for body in output.bodies("offline") if body.startswith(b"home")).decode()
 
 
 def test_links_lead_through_redirects_to_the_saved_files(site, crawl, output):
@@ -150,7 +150,8 @@ def test_the_copy_has_the_sites_own_names(site, crawl, output):
         "index@p=5~HASH.html",
         "old.html",
     ]
-    assert "home<link rel=canonical href=/>" in home(output)
+    index = output.files("offline")["offline/index.html"]
+    assert index.startswith(b'<meta charset="UTF-8"/>home<link rel=canonical href=/>')
     assert b"url=Docs/About.html" in output.files("offline")["offline/old.html"]
 
 
