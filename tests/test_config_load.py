@@ -296,3 +296,8 @@ def test_an_apostrophe_may_end_a_url():
 def test_a_fields_name_may_hold_a_colon(tmp_path):
     (path := tmp_path / "a.conf").write_text("[form:a]\nfield.f:q = a:b\nfield.x: y = z")
     assert read_sections(path) == {"form:a": {"field.f:q": "a:b", "field.x": "y = z"}}
+
+
+def test_a_row_that_may_be_a_hashtags_or_a_comment_is_in_doubt():
+    with pytest.raises(ConfigError, match="line 3: is this row a comment"):
+        load(seeds="Tag,URL\nnews,http://a.test/1\n#tea,http://a.test/2")

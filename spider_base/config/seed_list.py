@@ -22,6 +22,8 @@ _OF_A_PAGE = re.compile("(?i)target|landing|page|start|seed|destination")
 _SEVERAL = "several columns hold URLs; give the seeds' the heading URL"
 # A row may also start with "#", "#7" or one of a spreadsheet's errors.
 _COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)\D")
+_TAG = re.compile(r"#\w")
+_TAG_OR_COMMENT = "is this row a comment? If so, put a space after its #. If not, take the # out"
 Row = tuple[int, list[str]]  # Its line's number, and its cells.
 
 
@@ -56,15 +58,17 @@ def _is_title(text: str, number: int) -> bool:
     return number == 1 or bool(re.search(r"[\s,;]", text) or _HEADING.match(text))
 
 
-def _rows(lines: list[str], delimiter: str, *, strict: bool = False) -> Iterator[Row]:
-    """With `strict`, a stray quote that would swallow the next lines is an error."""
+def _rows(lines: list[str], delimiter: str, column: int | None = None) -> Iterator[Row]:
+    """Once the seeds' column is known, whatever could lose one in silence is an error."""
     reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
     start = 0
     for cells in reader:
-        if strict and any("\n" in cell for cell in cells):
+        if column is not None and any("\n" in cell for cell in cells):
             _check_quotes(lines[start : reader.line_num], delimiter, start + 1)
         start = reader.line_num
         is_comment = cells and _COMMENT.match(cells[0]) and not _HEADING.match(cells[0])
+        if is_comment and column and _TAG.match(cells[0]) and _is_seed("".join(cells[column:][:1])):
+            raise csv.Error(f"line {start}: {_TAG_OR_COMMENT}")
         if any(map(str.strip, cells)) and not is_comment:
             yield start, cells
 
@@ -84,7 +88,7 @@ def _column(lines: list[str], is_csv: bool) -> Iterator[tuple[int, str]] | None:
         is_even = len(sample) > 1 and len({len(cells) for _, cells in sample}) == 1
         is_table = bool(named) or (is_csv and is_even and len(sample[0][1]) > 1)
         if found := _by_heading(sample) or _by_content(sample, is_table=is_table):
-            (start, column), rows = found, _rows(lines, delimiter, strict=True)
+            (start, column), rows = found, _rows(lines, delimiter, found[1])
             return ((n, cells[column]) for n, cells in rows if n > start and cells[column:])
     return None
 
