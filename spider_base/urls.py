@@ -95,7 +95,11 @@ def resolve_header(value: str, base: str) -> str | None:
     raw = value.encode("latin-1", "replace")
     if re.match(rb"(?i)(https?:)?//[^/?#]*[\x80-\xff]", raw):  # Only UTF-8 can name a host.
         return resolve(raw.decode(errors="replace"), base)
-    return resolve(_NOT_ASCII.sub(lambda run: quote(run[0], "", "latin-1", "replace"), value), base)
+    return resolve(quote_header(value), base)
+
+
+def quote_header(value: str) -> str:
+    return _NOT_ASCII.sub(lambda run: quote(run[0], "", "latin-1", "replace"), value)
 
 
 @_cached

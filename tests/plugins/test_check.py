@@ -338,3 +338,20 @@ def test_links_to_the_authors_disk_and_mistyped_schemes_are_broken(public, crawl
     folder = public({"index.html": links(*slips[1:], *fine) + f"<img src={slips[0]}>"})
     assert crawl(folder, job="check", external="none").status == 1
     assert [url for url, _ in output.broken] == slips
+
+
+def test_the_anchors_of_frames_icons_and_redirects_are_checked(site, check):
+    icons = "".join(f"<use href=i.svg#{each} />" for each in ("cart", "none", "svgView(a)"))
+    s = site({
+        "/": f"<iframe src=a#y></iframe><iframe src=a#lost></iframe><svg>{icons}<use href=#own />"
+        f"</svg>{links('/good', '/bad')}",
+        "/good": moved("/a#" + "é".encode().decode("latin-1")),
+        "/bad": moved("/a#gone"),
+        "/a": "<p id=y><p id=é>",
+        "/i.svg": answer("<svg><symbol id='cart'/></svg>", kind="image/svg+xml"),
+    })  # fmt: skip
+    assert [(url, source) for url, _, source, _ in check(s.url).broken_links.rows] == [
+        (s.url + "a#gone", s.url + "bad"),
+        (s.url + "a#lost", s.url),
+        (s.url + "i.svg#none", s.url),
+    ]

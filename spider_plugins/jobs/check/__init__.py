@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from itertools import groupby
 
+from spider_base.markup.formats import Format
 from spider_base.plugin import (
     PERMANENT,
     BrokenLink,
@@ -64,6 +65,8 @@ def setup(spider: Crawl, options: Options) -> None:
                 if page.depth <= config.max_depth:
                     anchors.note_links(page)
                     _follow_own_images(spider, page)
+            elif page.format is Format.SVG and page.in_scope:
+                anchors.note_anchors(page)
 
     soft_404.setup(spider, {})
 

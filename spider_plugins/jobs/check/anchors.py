@@ -3,19 +3,23 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 from urllib.parse import unquote
 
-from spider_base.plugin import BrokenLink, Outcome, Page, Result, Results
+from spider_base.markup.scan import Scan
+from spider_base.plugin import BrokenLink, Kind, Outcome, Page, Result, Results
 from spider_base.text import printable
-from spider_base.urls import is_malformed, resolve_all
+from spider_base.urls import is_malformed, quote_header, resolve_all
 from spider_plugins.jobs.check.sources import Sources
 
 NO_ANCHOR = "no such anchor"
 MALFORMED = "not a valid URL"
 # These parse, but lead no visitor anywhere: a file of the author's, or a slip in "https".
 _SLIP = re.compile(r"(?i)\s*((file:/*)?[a-z]:[\\/]|file:/+(users|home)/|(?!https?:)h*t+p+s*:/)")
-# Fragments that are no anchors: the top, a script's route or state, a text fragment.
-_NOT_AN_ANCHOR = re.compile(r"(?i)top$|[!/?]|[\w-]+=|$")
+# Fragments that are no anchors: the top, a script's route or state, a text fragment,
+# a view of an SVG.
+_NOT_AN_ANCHOR = re.compile(r"(?i)top$|[!/?]|[\w-]+=|svgView\(|$")
+_EMBEDS = ":is(iframe, frame)::attr(src)", "use::attr(href)", r"use::attr(xlink\:href)"
 _SANITIZED = "user-content-"  # GitHub's prefix for ids, which a script on the page makes up for.
 
 
@@ -29,8 +33,18 @@ def note_anchors(page: Page) -> None:
 
 def note_redirect(page: Page) -> None:
     """A fragment in `Location` takes the place of the link's (RFC 9110, 10.2.2)."""
-    if "#" in page.headers.get("location", ""):
+    address, mark, fragment = page.headers.get("location", "").partition("#")
+    if mark:
         page.notes["_sets_fragment"] = True
+    if fragment and page.in_scope:
+        page.notes["_fragments"] = [(page.location, address, quote_header(fragment))]
+
+
+def _embedded(scan: Scan) -> list[str]:
+    """Frames, and icons from an SVG sprite. They take a pass, so it is made only if need be."""
+    has_sprite = any(".svg" in href for href in scan.hrefs.get(Kind.ASSET, ()))
+    found = scan.values(*_EMBEDS) if has_sprite or Kind.EMBED in scan.hrefs else []
+    return [href for href in chain(*found) if href[:1] != "#"]  # Scripts add a page's own icons.
 
 
 def note_links(page: Page) -> None:
@@ -38,7 +52,7 @@ def note_links(page: Page) -> None:
     base, scan = page.base, page.scan()
     mine = set(scan.anchors) if base == page.url else ()
     fragments: dict[str, list[str]] = {}  # By the rest of their href.
-    for href in scan.raw_hrefs:
+    for href in dict.fromkeys([*scan.raw_hrefs, *_embedded(scan)]):
         address, _, fragment = href.partition("#")
         if fragment and (address or fragment not in mine):
             fragments.setdefault(address, []).append(fragment.replace("\n", ""))
