@@ -17,6 +17,7 @@ from turbohtml.rewrite import Element
 from turbohtml.rewrite import rewrite as rewrite_html
 from w3lib.encoding import html_body_declared_encoding
 
+from spider_base.markup import syntaxes
 from spider_base.markup.formats import (
     Format,
     decode,
@@ -30,6 +31,8 @@ from spider_base.urls import MAX_URL_LENGTH, resolve, resolve_all, route_of
 from spider_base.values import Kind
 
 Local = Callable[[str], str | None]  # A URL -> the relative URL of its file, if it is saved.
+# A CSS variable -> the way from the folder of the stylesheet that uses it to the page's, as "../".
+WayBack = Callable[[str], str]
 
 _SELECTOR = ", ".join(
     [
@@ -48,9 +51,11 @@ _SELECTOR = ", ".join(
 )
 _PROLOGUE = re.compile(r"(?is)\ufeff?(?:\s++|<!--.*?-->|<[?!][^>]*+>|<(?:html|head)\b[^<>]*+>)*+")
 _NO_ADDRESS = re.compile(r"^data:|\{\{|\$\{")  # The last two are a template's.
+_VARIABLE = re.compile(r"(--[\w-]++)\s*+:[^;{}]*+$")
 _MARK = "\ud800"  # No decoded text holds one.
 _PIECE, _CUT = 2**20, "mini-spider-cut"
 _MAX_NESTING = 5
+_DECLARATION = 300  # Characters before a url(), in which its property is looked for.
 # The router of Next.js takes clicks over, and from disk it would lead to no file.
 _PLAIN_LINKS = (
     "location.protocol=='file:'&&window.addEventListener('click',"
@@ -70,11 +75,17 @@ codecs.register_error("mini_spider.markup", _unencodable)
 
 
 def rewrite(
-    body: bytes, content_type: str | None, form: Format, url: str, local: Local, refresh: str = ""
+    body: bytes,
+    content_type: str | None,
+    form: Format,
+    url: str,
+    local: Local,
+    refresh: str = "",
+    way_back: WayBack | None = None,
 ) -> bytes:
     """From disk there are no headers, so the copy itself tells its charset and its `refresh`."""
     encoding = encoding_of(body, content_type)
-    editor = _Editor(url, "utf-8" if form is Format.CSS else encoding, local)
+    editor = _Editor(url, "utf-8" if form is Format.CSS else encoding, local, way_back)
     if "xml" in (content_type or "").partition(";")[0] and (copy := editor.xml(body, encoding)):
         return copy
     # A stylesheet or a script that declares none has the encoding of the page that loads it.
@@ -132,8 +143,11 @@ def _in_pieces(text: str, handlers: list[tuple[str, Callable[[Element], None]]])
 
 
 class _Editor:
-    def __init__(self, url: str, query_encoding: str, local: Local) -> None:
+    def __init__(
+        self, url: str, query_encoding: str, local: Local, way_back: WayBack | None = None
+    ) -> None:
         self._url, self._query_encoding, self._local = url, query_encoding, local
+        self._way_back = way_back
         self._base: str | None = None
         self._targets: dict[str, str] = {}  # By the part of an anchor's href before its fragment.
 
@@ -246,11 +260,18 @@ class _Editor:
             if href[:1] == "#" and place.kind is not Kind.PAGE:  # A shape in the page's own SVG.
                 continue
             if (target := self._target(href)) is not None:
+                if place.syntax is syntaxes.css and ":" not in target.partition("#")[0]:
+                    target = self._prefix(value[max(0, start - _DECLARATION) : start]) + target
                 if end - start < len(value):  # It stands among quotes, brackets or spaces.
                     target = re.sub(r"""['"()\\ <]""", lambda c: f"%{ord(c[0]):02X}", target)
                 parts += value[position:start], target
                 position = end
         return "".join(parts) + value[position:]
+
+    def _prefix(self, before: str) -> str:
+        """A url() in a variable is relative to the stylesheet that uses the variable."""
+        variable = _VARIABLE.search(before)
+        return self._way_back(variable[1]) if variable and self._way_back else ""
 
     def _target(self, href: str) -> str | None:
         address, mark, fragment = href.strip().partition("#")

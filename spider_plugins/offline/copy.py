@@ -7,9 +7,10 @@ import hashlib
 import html
 import os
 import posixpath
+import re
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from spider_base.plugin import (
     MAX_HOPS,
     PERMANENT,
     Crawl,
+    Kind,
     Options,
     Outcome,
     Result,
@@ -77,6 +79,7 @@ class _Copy:
         )
         self._is_first = not (self._root / "offline").exists()
         self._target_of = lru_cache(maxsize=2 * _MOST_IN_MEMORY)(self._find_target)
+        self._variables_in = lru_cache(maxsize=256)(self._find_variables)
         self._seeds = list(islice(spider.config.seeds.urls, _MOST_SEEDS))
         self._earlier_seeds: list[str] = [
             url for url in spider.recall("offline seeds") or () if not spider.in_scope(url)
@@ -172,9 +175,24 @@ class _Copy:
                 body = file.read()
             refresh = result.notes.get(headers.REFRESH, "")
             if refresh or not plain.is_fine(result, job.name, job.targets, body):
-                copy = self._rewrite(body, content_type, form, result.url, local, refresh)
+                way_back = partial(self._way_back, job)
+                copy = self._rewrite(body, content_type, form, result.url, local, refresh, way_back)
                 content = content if copy == body else copy
         self._spider.output.write(f"offline/{job.name}", content)
+
+    def _way_back(self, job: _Job, variable: str) -> str:
+        """To the job's folder, from that of the stylesheet which uses this CSS variable."""
+        for url in reversed(job.result.links.found.get(Kind.STYLE, {})):
+            if (sheet := job.targets.get(url)) and variable.encode() in self._variables_in(url):
+                own_folder = "".join(quote(job.name).rpartition("/")[:2])
+                return _relative(own_folder, posixpath.dirname(unquote(sheet)))
+        return ""
+
+    def _find_variables(self, url: str) -> set[bytes]:
+        with suppress(OSError):
+            path = Path(self._file(f"pages/{self._spider.name_for(url, 'text/css')}"))
+            return set(re.findall(rb"var\(\s*(--[\w-]+)", path.read_bytes()))
+        return set()
 
     def _pointers(self) -> Iterator[tuple[str, str]]:
         """The pages that are not the site's: a way in, and one for each page that has moved."""

@@ -236,3 +236,22 @@ def test_chromium_reads_scripts_and_styles_in_the_charset_that_headers_gave(
     seen = page.evaluate("[word, getComputedStyle(document.querySelector('p'), ':after').content]")
     page.close()
     assert seen == ["叶子", '"茶"']
+
+
+@pytest.mark.parametrize("name", ["index.html", "my blog/post.html"])
+def test_chromium_finds_an_image_that_a_page_hands_to_its_stylesheet(
+    public, crawl, output, browser, name
+):
+    files = {f"img/{each}.svg": "<svg xmlns='http://www.w3.org/2000/svg'/>" for each in "abc"}
+    files["theme/css/s.css"] = "h1{background:var(--hero)}"
+    files[
+        name
+    ] = """<link rel=stylesheet href=/theme/css/s.css><style>p{background:var(--own)}</style>
+        <h1 style="--hero:url(/img/a.svg);border-image:url(/img/b.svg)">A</h1>
+        <p style="--own:url(/img/c.svg)">B"""
+    crawl(public(files))
+    with browser.new_page() as tab:
+        requested = set()
+        tab.on("request", lambda request: requested.add(request.url))
+        tab.goto((output.path / "offline" / name).as_uri())
+    assert requested == {(output.path / "offline" / each).as_uri() for each in files}
