@@ -33,6 +33,7 @@ from spider_base.values import Kind
 Local = Callable[[str], str | None]  # A URL -> the relative URL of its file, if it is saved.
 # A CSS variable -> the way from the folder of the stylesheet that uses it to the page's, as "../".
 WayBack = Callable[[str], str]
+Embed = Callable[[str], str | None]  # An image's URL -> a data: URL with its bytes.
 
 _SELECTOR = ", ".join(
     [
@@ -52,6 +53,7 @@ _SELECTOR = ", ".join(
 _PROLOGUE = re.compile(r"(?is)\ufeff?(?:\s++|<!--.*?-->|<[?!][^>]*+>|<(?:html|head)\b[^<>]*+>)*+")
 _NO_ADDRESS = re.compile(r"^data:|\{\{|\$\{")  # The last two are a template's.
 _VARIABLE = re.compile(r"(--[\w-]++)\s*+:[^;{}]*+$")
+_MASK = re.compile(r"(?i)[\s;{-]mask(-image)?\s*+:[^;{}]*+$")
 _MARK = "\ud800"  # No decoded text holds one.
 _PIECE, _CUT = 2**20, "mini-spider-cut"
 _MAX_NESTING = 5
@@ -82,10 +84,11 @@ def rewrite(
     local: Local,
     refresh: str = "",
     way_back: WayBack | None = None,
+    embed: Embed | None = None,
 ) -> bytes:
     """From disk there are no headers, so the copy itself tells its charset and its `refresh`."""
     encoding = encoding_of(body, content_type)
-    editor = _Editor(url, "utf-8" if form is Format.CSS else encoding, local, way_back)
+    editor = _Editor(url, "utf-8" if form is Format.CSS else encoding, local, way_back, embed)
     if "xml" in (content_type or "").partition(";")[0] and (copy := editor.xml(body, encoding)):
         return copy
     # A stylesheet or a script that declares none has the encoding of the page that loads it.
@@ -144,10 +147,15 @@ def _in_pieces(text: str, handlers: list[tuple[str, Callable[[Element], None]]])
 
 class _Editor:
     def __init__(
-        self, url: str, query_encoding: str, local: Local, way_back: WayBack | None = None
+        self,
+        url: str,
+        query_encoding: str,
+        local: Local,
+        way_back: WayBack | None = None,
+        embed: Embed | None = None,
     ) -> None:
         self._url, self._query_encoding, self._local = url, query_encoding, local
-        self._way_back = way_back
+        self._way_back, self._embed = way_back, embed
         self._base: str | None = None
         self._targets: dict[str, str] = {}  # By the part of an anchor's href before its fragment.
 
@@ -261,17 +269,22 @@ class _Editor:
                 continue
             if (target := self._target(href)) is not None:
                 if place.syntax is syntaxes.css and ":" not in target.partition("#")[0]:
-                    target = self._prefix(value[max(0, start - _DECLARATION) : start]) + target
+                    target = self._in_css(value[max(0, start - _DECLARATION) : start], href, target)
                 if end - start < len(value):  # It stands among quotes, brackets or spaces.
                     target = re.sub(r"""['"()\\ <]""", lambda c: f"%{ord(c[0]):02X}", target)
                 parts += value[position:start], target
                 position = end
         return "".join(parts) + value[position:]
 
-    def _prefix(self, before: str) -> str:
-        """A url() in a variable is relative to the stylesheet that uses the variable."""
+    def _in_css(self, before: str, href: str, target: str) -> str:
+        """A url() in a variable is relative to wherever the variable is used, and browsers refuse
+        a mask from disk. A data: URL works in both."""
         variable = _VARIABLE.search(before)
-        return self._way_back(variable[1]) if variable and self._way_back else ""
+        if self._embed and (variable or _MASK.search(before)):
+            _, mark, fragment = target.partition("#")
+            if data := self._embed(self._resolve(href.strip().partition("#")[0])):
+                return data + mark + fragment
+        return self._way_back(variable[1]) + target if variable and self._way_back else target
 
     def _target(self, href: str) -> str | None:
         address, mark, fragment = href.strip().partition("#")

@@ -3,12 +3,13 @@
 It is derived, so it can be deleted at any time. Files that need no change are hard links.
 """
 
+import base64
 import hashlib
 import html
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from functools import lru_cache, partial
 from itertools import islice, takewhile
@@ -35,6 +36,8 @@ from spider_plugins.offline.names import Names, digest_of, rank
 
 _MOST_IN_MEMORY = 50_000
 _MOST_SEEDS = 1000
+_LARGEST_EMBEDDED = 2**20  # Bytes. Chromium drops a CSS variable of over 2 MB.
+_IMAGE = re.compile(r"(?i)image/[\w.+-]+\s*(;|$)")
 _HEAD = '<!doctype html><meta charset="utf-8"><title>Offline copy</title>\n'
 
 
@@ -53,6 +56,7 @@ class _Job(NamedTuple):
     result: Result
     name: str  # Relative to offline/.
     targets: dict[str, str | None]  # See `_find_target`, for each link.
+    images: dict[str, Result]  # Those of a stylesheet, which it may have to embed.
     signature: str
 
 
@@ -145,11 +149,28 @@ class _Copy:
         targets |= {old: self._target_of(new) for old, new in result.renamed_links.items()}
         targets[result.url] = self._target_of(result.url)
         name = unquote(targets[result.url] or "")
+        images = dict(self._images(targets)) if name.endswith(".css") else {}
         own = digest_of(result), result.content_type, result.notes.get(headers.REFRESH)
-        inputs = repr((VERSION, name, own, list(targets.values()))).encode()
-        job = _Job(result, name, targets, hashlib.sha256(inputs).hexdigest()[:20])
+        theirs = [*targets.values(), *(each.sha256 for each in images.values())]
+        inputs = repr((VERSION, name, own, theirs)).encode()
+        job = _Job(result, name, targets, images, hashlib.sha256(inputs).hexdigest()[:20])
         stamp = "" if self._is_first else self._stamp(job)
         return None if stamp and stamp == self._spider.recall(f"offline/{name}") else job
+
+    def _images(self, urls: Iterable[str]) -> Iterator[tuple[str, Result]]:
+        for url in urls:
+            end = self._results.final(url)
+            saved = end if end and end.sha256 and end.path else self._results.earlier(url)
+            if saved and saved.path and _IMAGE.match(saved.content_type or ""):
+                yield url, saved
+
+    def _embedded(self, job: _Job, url: str) -> str | None:
+        image = job.images.get(url)
+        if image and (image.size or 0) <= _LARGEST_EMBEDDED:
+            with suppress(OSError):
+                data = base64.b64encode(Path(self._file(image.path or "")).read_bytes()).decode()
+                return f"data:{(image.content_type or '').partition(';')[0].strip()};base64,{data}"
+        return None
 
     def _stamp(self, job: _Job) -> str:
         """It changes with the inputs, and if the file is touched or gone."""
@@ -175,8 +196,8 @@ class _Copy:
                 body = file.read()
             refresh = result.notes.get(headers.REFRESH, "")
             if refresh or not plain.is_fine(result, job.name, job.targets, body):
-                way_back = partial(self._way_back, job)
-                copy = self._rewrite(body, content_type, form, result.url, local, refresh, way_back)
+                more = refresh, partial(self._way_back, job), partial(self._embedded, job)
+                copy = self._rewrite(body, content_type, form, result.url, local, *more)
                 content = content if copy == body else copy
         self._spider.output.write(f"offline/{job.name}", content)
 

@@ -254,4 +254,37 @@ def test_chromium_finds_an_image_that_a_page_hands_to_its_stylesheet(
         requested = set()
         tab.on("request", lambda request: requested.add(request.url))
         tab.goto((output.path / "offline" / name).as_uri())
+        tab.screenshot()  # Only drawing asks for backgrounds.
+        tab.wait_for_load_state("networkidle")
     assert requested == {(output.path / "offline" / each).as_uri() for each in files}
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "background:var(--icon)",
+        "background:red;mask:var(--icon)",
+        "background:red;mask:url(/i.svg)",
+    ],
+)
+def test_a_stylesheets_variables_and_masks_look_offline_as_on_the_site(
+    site, crawl, output, browser, use
+):
+    def svg(width):
+        shape = f"<svg xmlns='http://www.w3.org/2000/svg'><rect width='{width}' height='9'/></svg>"
+        return answer(shape, kind="image/svg+xml")
+
+    def picture(url):
+        with browser.new_page() as tab:
+            tab.goto(url, wait_until="networkidle")
+            return tab.screenshot()
+
+    sheets = {"/set.css": ":root{--icon:url(/i.svg)}", "/a/b/use.css": f"h1{{{use}}}"}
+    page = "".join(f"<link rel=stylesheet href={each}>" for each in sheets) + "<h1>Title</h1>"
+    s = site({"/": page} | {path: answer(css, kind="text/css") for path, css in sheets.items()})
+    pictures = set()
+    for width in (20, 40):  # In the refresh, only the image has changed.
+        s.routes["/i.svg"] = svg(width)
+        crawl(s.url)
+        pictures |= {picture(s.url), picture((output.path / "offline/index.html").as_uri())}
+    assert len(pictures) == 2
