@@ -1,7 +1,6 @@
 """render = auto or always: decides which pages go to the browser, and takes in what it drew.
 
-A shell is drawn. In a snapshot, a page with a set of scripts that is new is probed: it is opened
-to learn what those scripts load, and whether they add so much that such pages are shells too.
+A shell is drawn. Other pages with scripts are shown to probes.py, which opens a few of them.
 """
 
 import hashlib
@@ -12,7 +11,8 @@ import time
 from collections import Counter
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -21,7 +21,6 @@ from spider_base.plugin import (
     Crawl,
     CrawlError,
     Kind,
-    Link,
     Options,
     Outcome,
     Page,
@@ -31,16 +30,18 @@ from spider_base.plugin import (
     Summary,
 )
 from spider_base.text import counted, printable
-from spider_base.urls import resolve, resolve_all, site_of
+from spider_base.urls import resolve
 from spider_plugins.render.cache import Answer, Cache
 from spider_plugins.render.loads import Loads, Troubles
+from spider_plugins.render.probes import MAX_PROBES, Probes
 from spider_plugins.render.shells import (
     Need,
+    Served,
+    drawn_copy,
     has_few_words,
     has_media,
     has_scripts,
     need_of,
-    slots_of,
     words_in,
 )
 
@@ -48,13 +49,10 @@ if TYPE_CHECKING:
     from spider_plugins.render.browser import Browser
     from spider_plugins.render.tab import Drawing
 
-MAX_SETS, MAX_PROBES = 12, 300
-_MANY_WORDS = 60
 _OPENED = "_opened"  # A note: it went to the browser, or should have. It holds any doubt.
 _BLANK = "_blank"  # A note: it has no content.
 NO_BROWSER = "needs JavaScript, and there is no browser"
 _INSTALL = "Install the extra render: pip install 'mini-spider-crawler[render]'"
-_LOADS = re.compile(r"fetch\(|import\(|XMLHttpRequest|Worker\(")
 _SEARCH = re.compile(r"(?i)/search(/|/index\.html|\.html)?$")
 _SHARED = Role.SCRIPT | Role.STYLE | Role.DATA
 
@@ -72,16 +70,6 @@ def setup(spider: Crawl, options: Options) -> None:
     if not config.keep_history and "files" in config.stores:
         spider.on_report(lambda _: _sweep(spider))
     spider.on_close(lambda _: renderer.close())
-
-
-@dataclass
-class _Set:
-    """What probes have shown of the pages that have one set of scripts."""
-
-    lock: threading.Lock = field(default_factory=threading.Lock)
-    probes: int = 0
-    is_known: bool = False  # The last probe found no new file.
-    makes_shells: bool = False
 
 
 @dataclass
@@ -103,8 +91,7 @@ class _Renderer:
         self._browser: Browser | None = None
         self._no_browser: str | None = None  # Why.
         self._is_closed = self._was_opened_before = False
-        self._sets: list[dict[frozenset[str], _Set]] = [{}, {}]  # Without slots, and with.
-        self._probes, self._probed_files = 0, set[str]()
+        self._probes = Probes(spider, partial(self._open, is_probe=True))
         self._troubles, self._attempts = Troubles(), Counter[str]()
 
     def start(self, spider: Crawl) -> None:
@@ -132,8 +119,8 @@ class _Renderer:
             need = Need.LIKELY  # It has only menus until someone asks, and needs its scripts then.
         if need is not Need.NONE or self._config.render == "always" or "#/" in page.url:
             self._draw(page, need)
-        elif self._config.job == "snapshot" and not self._no_browser:
-            self._probe(page)
+        elif not self._no_browser and self._probes.finds_shell(page):
+            self._draw(page, Need.NONE)
 
     def _is_known_as_plain(self, page: Page) -> bool:
         """This spares a refresh the scan."""
@@ -141,14 +128,14 @@ class _Renderer:
         return is_same and bool(page.previous and _OPENED not in page.previous.notes)
 
     def _draw(self, page: Page, need: Need) -> None:
-        before = _Served(page)
+        before = Served(page)
         loads, drawing = self._open(page, is_probe=False)
         if drawing and (target := _target(page, drawing)) and need is not Need.NONE:
             page.location = target
             self._keep(page, f'<meta http-equiv="refresh" content="0; url={html.escape(target)}">')
         elif drawing and drawing.markup:
             is_wanted = need is Need.SURE or self._config.render == "always"
-            if is_wanted or before.is_added_to_by(drawing.markup):
+            if is_wanted or before.is_added_to_by(drawn_copy(page, drawing.markup)):
                 self._keep(page, drawing.markup)
                 if "#/" in drawing.markup or "#!" in drawing.markup:  # Its routes share its shell.
                     self._cache.keep(page)
@@ -178,32 +165,6 @@ class _Renderer:
             time.sleep(min(attempt, 5) / 2)
             page.reject("drawn again")
             page.ask_again()
-
-    def _probe(self, page: Page) -> None:
-        scan = page.scan()
-        site, hrefs = site_of(page.url), scan.hrefs.get(Kind.SCRIPT, ())
-        scripts = frozenset(href.lstrip("./") for href in hrefs if "//" not in href or site in href)
-        if not scripts and not any(map(_LOADS.search, scan.inline_scripts)):
-            return
-        key = scripts | (slots := slots_of(page))  # One script may fill a slot on a few pages only.
-        with self._lock:
-            sets = self._sets[bool(slots)]
-            if key not in sets and len(sets) >= MAX_SETS:
-                return
-            known = sets.setdefault(key, _Set())
-        with known.lock:  # Its other pages wait for the verdict, so their order does not matter.
-            if not (known.is_known or known.makes_shells or self._probes >= MAX_PROBES):
-                self._probes += 1
-                before, (loads, drawing) = _Served(page), self._open(page, is_probe=True)
-                page.doubt = None  # It has its content all the same.
-                files = {url for url in loads.links if "?" not in url} - before.urls
-                files = {url for url in files if loads.links[url].kind is not Kind.IMAGE}
-                known.is_known = not drawing or files <= self._probed_files
-                self._probed_files |= files
-                markup = drawing and drawing.markup
-                known.makes_shells = bool(markup and before.is_doubled_by(markup))
-        if known.makes_shells:
-            self._draw(page, Need.NONE)
 
     def _open(self, page: Page, *, is_probe: bool) -> "tuple[Loads, Drawing | None]":
         loads = Loads(self._spider, page, self._cache, self._troubles, is_probe=is_probe)
@@ -242,7 +203,7 @@ class _Renderer:
 
     def _keep(self, page: Page, markup: str) -> None:
         """Its file is named after its content, so earlier editions stay for the change report."""
-        page.followed += _Served(page).assets
+        page.followed += Served(page).assets
         page.draw(markup)
         if "files" in self._config.stores and self._config.saves(page.url):
             digest = hashlib.sha256(data := markup.encode()).hexdigest()
@@ -277,6 +238,11 @@ class _Renderer:
             summary.remarks.append(
                 f"What the pages' scripts load or draw may be missing: {self._no_browser}"
             )
+        if left_out := self._probes.left_out:
+            summary.remarks.append(
+                f"Scripts still loaded new files or links after {MAX_PROBES} pages. Those of "
+                f"{counted(left_out, 'more page')} may be missing; render = always finds them."
+            )
         seeds = [each for each in blank if each.is_seed and _BLANK in each.notes]
         pages = (each for each in results.where(Outcome.OK, role=Role.PAGE) if each.in_scope)
         if (
@@ -287,34 +253,6 @@ class _Renderer:
             why = f"but {self._no_browser}" if self._no_browser else f"and {seeds[0].reason}"
             summary.error = summary.error or f"{seeds[0].url} is blank without JavaScript, {why}"
             summary.status = 3
-
-
-class _Served:
-    """What a page had before its scripts ran."""
-
-    def __init__(self, page: Page) -> None:
-        self._page, hrefs = page, page.scan().hrefs
-        links = [
-            Link(url, kind=Kind(kind))
-            for kind, texts in hrefs.items()
-            for url in resolve_all(texts, page.base, page.encoding)
-            if url
-        ]
-        self.assets = [link for link in links if link.is_asset]
-        self.urls = {link.url for link in links} | {page.url}
-
-    def is_added_to_by(self, markup: str) -> bool:
-        drawn = self._drawn(markup)
-        return words_in(drawn) > words_in(self._page) or bool(_Served(drawn).urls - self.urls)
-
-    def is_doubled_by(self, markup: str) -> bool:
-        before = words_in(self._page)
-        return words_in(self._drawn(markup)) >= before + max(_MANY_WORDS, before)
-
-    def _drawn(self, markup: str) -> Page:
-        drawn = replace(self._page, _memos={})
-        drawn.draw(markup)
-        return drawn
 
 
 def _sweep(spider: Crawl) -> None:

@@ -1,12 +1,16 @@
 """Tells a shell, whose main content is missing without its scripts, from an ordinary page."""
 
 import re
+from collections.abc import Iterable
+from dataclasses import replace
 from enum import Enum, auto
 
 from spider_base.markup.scripts import JSON
-from spider_base.plugin import Kind, Page
+from spider_base.plugin import Kind, Link, Page
+from spider_base.urls import resolve_all, site_of
 
-_FEW_WORDS = 40
+_FEW_WORDS, _MANY_WORDS = 40, 60
+_LINKS_OF_A_LIST = 3  # More than a cookie banner has.
 _LONG_MAIN = 30_000  # Bytes. More than any placeholder takes.
 _MANY_PARAGRAPHS = 25  # More than menus and footers have.
 _GLANCE = 6000  # Bytes.
@@ -27,6 +31,11 @@ _SLOT = re.compile(
     r"(?i)<(?:(?:div|main|section|article|ul|ol|table|tbody)\s[^<>]{0,300}?\bid\s*="
     r"""(?!["']?(?:fb-root|ads?\b|div-gpt|google|disqus|cookie))|main\b|[a-z]+-[a-z])"""
     r"[^<>]{0,500}>\s*(?:<!--[^<>]*-->\s*)*(?:load[^<]{0,30})?</"
+)
+# Any empty element that may be one. This is five times as quick, for whole pages of any size.
+_EMPTY = re.compile(
+    rb"<(?:div|main|section|article|ul|ol|table|tbody|[a-z]++-)[^<>]*+>"
+    rb"\s*+(?:<!--[^<>]*+>\s*+)*+(?:[Ll]oad[^<]{0,30})?</"
 )
 # Other signs that content is to come.
 _WAITS = re.compile(
@@ -67,8 +76,9 @@ def has_few_words(page: Page) -> bool:
 
 
 def slots_of(page: Page) -> set[str]:
-    """Its empty places for content, as their markup less any numbers. A full page has none."""
-    slots = () if _is_plainly_full(page.body) else _SLOT.findall(page.text)
+    """Its empty places for content, as their markup less any numbers."""
+    empty = (each.decode("latin-1") for each in set(_EMPTY.findall(page.body)))
+    slots = (each for each in empty if _SLOT.match(each) or _WAITS.search(each))
     return {re.sub(r"\d+|\s+(?!id\b)[\w-]+=(\"[^\"]*\"|\S*)", "", each) for each in slots}
 
 
@@ -101,10 +111,61 @@ def words_in(page: Page, most: int = 5000) -> int:
 
 def has_media(page: Page, more: str = "") -> bool:
     """Whether its main content has pictures or forms. A spinner is no picture."""
-    media, inside = f":is({_MEDIA}{more})", f"{_MAIN} " * _has_main(page)
-    found, around = page.scan().values(f"{inside}{media}", f":is({_AROUND}) {media}")
-    return any(not re.search("(?i)spin|load|logo", each[:300]) for each in {*found} - {*around})
+    media = _in_content(page, f":is({_MEDIA}{more})")
+    return any(not re.search("(?i)spin|load|logo", each[:300]) for each in media)
+
+
+def _in_content(page: Page, selector: str) -> set[str]:
+    inside = f"{_MAIN} " * _has_main(page)
+    found, around = page.scan().values(f"{inside}{selector}", f":is({_AROUND}) {selector}")
+    return {*found} - {*around}
 
 
 def _has_main(page: Page) -> bool:
     return bool(re.search(r"""<main[\s>]|role=["']?main\b""", page.text))
+
+
+class Served:
+    """What a page had before its scripts ran, to hold against the markup that they made."""
+
+    def __init__(self, page: Page) -> None:
+        self._page = page
+        self.links = [
+            Link(url, text, Kind(kind))
+            for kind, texts in page.scan().hrefs.items()
+            for url, text in zip(self._urls(page, texts), texts.values(), strict=True)
+            if url
+        ]
+        self.assets = [link for link in self.links if link.is_asset]
+        self.urls = {link.url for link in self.links} | {page.url}
+
+    def is_added_to_by(self, drawn: Page) -> bool:
+        return words_in(drawn) > words_in(self._page) or bool(Served(drawn).urls - self.urls)
+
+    def lacks_content_of(self, drawn: Page) -> bool:
+        """Whether the scripts double the words of its main content, or add a list of pages."""
+        before, site = words_in(self._page), site_of(drawn.url)
+        if words_in(drawn) >= before + max(_MANY_WORDS, before):
+            return True
+        added = {*self._urls(drawn, _in_content(drawn, "a::attr(href)"))} - self.urls
+        return sum(site_of(url) == site for url in added if url) >= _LINKS_OF_A_LIST
+
+    def links_added_by(self, drawn: Page) -> list[Link]:
+        """To pages, and to the site's own images. Others may be tracking pixels."""
+        site, new = site_of(drawn.url), Served(drawn).links
+        return [
+            link
+            for link in new
+            if link.url not in self.urls
+            if link.kind is Kind.PAGE or (link.kind is Kind.IMAGE and site_of(link.url) == site)
+        ]
+
+    @staticmethod
+    def _urls(page: Page, hrefs: Iterable[str]) -> list[str]:
+        return resolve_all([href.partition("#")[0] for href in hrefs], page.base, page.encoding)
+
+
+def drawn_copy(page: Page, markup: str) -> Page:
+    drawn = replace(page, _memos={})
+    drawn.draw(markup)
+    return drawn

@@ -15,6 +15,7 @@ from loopback import answer, links, moved, sequence, tagged, text, wait_for
 from mini_spider import CrawlError, Page, Request
 from spider_base.markup.formats import Format
 from spider_base.values import Task
+from spider_plugins.render.probes import MAX_IN_VAIN
 from spider_plugins.render.shells import Need, has_scripts, need_of
 
 SHELL = "<!doctype html><title>App</title><div id=root></div>"
@@ -384,6 +385,64 @@ def test_a_sites_one_script_is_probed_again_where_it_has_a_slot_to_fill(app, cra
     s = app({}, code, **{"/": page + links("/a"), "/a": page + "<div id=list></div>"})
     crawl(s.url, sections=TITLES)
     assert titles(output) == ["Drawn"]
+
+
+FULL = f"<main>{ARTICLE}</p>{{}}</main><script src=/app.js defer></script>"
+
+
+@pytest.mark.parametrize("slot", ["<ul id=list></ul>", "<div class='post-list'>\n</div>"])
+@pytest.mark.parametrize("job", ["check", "snapshot"])
+@pytest.mark.parametrize("names", [["x"], ["x", "y", "z"]])
+def test_a_list_that_a_script_adds_to_a_wordy_page_is_followed(
+    app, crawl, output, slot, job, names
+):
+    code = f"""const list = document.querySelector("main > :not(p)");
+        if (list) list.innerHTML = {json.dumps(links(*names))}"""
+    routes = {"/": FULL.format("") + links("/a"), "/a": FULL.format(slot)}
+    s = app({}, code, **routes, **{"*": answer(status=404)})
+    crawl(s.url, job=job)
+    assert output.broken == [(s.url + name, s.url + "a") for name in names]
+    assert len(output.files("drawn")) == (job == "snapshot" and len(names) > 1)
+
+
+def test_a_check_opens_no_page_without_a_place_for_more_links(site, crawl, monkeypatch):
+    monkeypatch.setitem(sys.modules, "spider_plugins.render.browser", None)
+    s = site({"/": FULL.format("<div class=clear></div>"), "/app.js": js("")})
+    assert not any("script" in each for each in crawl(s.url, job="check").remarks)
+    s.routes["/"] = FULL.format("<div id=list></div>")
+    assert any("may be missing" in each for each in crawl(s.url, job="check").remarks)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "photo.src = '/img/{n}.png'",
+        "photo.style.background = 'url(/img/{n}.png)'",
+        "photo.setAttribute('src', '/img' + location.pathname + '.png')",
+    ],
+)
+def test_images_that_inline_scripts_set_on_full_pages_are_saved(app, crawl, output, code):
+    markup = f"<img id=photo width=9 height=9><script>{code}</script>"
+    pages = {f"/{n}": FULL.format(markup.format(n=n)) for n in range(15)}
+    images = {f"/img/{n}.png": answer(f"image {n}", kind="image/png") for n in range(15)}
+    crawl(app({}, "", **pages, **images, **{"/": ARTICLE + links(*pages)}).url)
+    assert {f"image {n}".encode() for n in range(15)} <= set(output.bodies())
+    assert not output.files("drawn")
+
+
+def test_pages_that_the_limit_keeps_closed_are_counted(app, crawl, monkeypatch):
+    monkeypatch.setattr("spider_plugins.render.probes.MAX_PROBES", 2)
+    pages = {f"/{n}": FULL.format("") for n in range(5)}
+    s = app({}, "fetch('/api' + location.pathname)", **pages, **{"/": ARTICLE + links(*pages)})
+    assert any("3 more pages may be missing" in each for each in crawl(s.url).remarks)
+
+
+def test_scripts_that_bring_nothing_are_tried_on_few_pages(app, crawl):
+    page = FULL.format("<script>fetch('/api/seen?{n}')</script>")
+    pages = {f"/{n}": page.format(n=n) for n in range(30)}
+    s = app({}, "", **pages, **{"/": ARTICLE + links(*pages)})
+    crawl(s.url)
+    assert sum(each.startswith("/api/seen") for each in s.asked) == 1 + MAX_IN_VAIN
 
 
 STATEFUL = """root.innerHTML = `<h1 id=a>Fades</h1><p id=b>Slides<p id=c style="opacity:0">Waits</p>

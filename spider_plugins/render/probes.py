@@ -1,0 +1,111 @@
+"""Opens a few pages that are no shells, to learn what their scripts load and link to.
+
+Pages with the same scripts and the same slots are a set. A set's pages are opened for as long as
+they bring something new. If its scripts turn out to draw content, its pages are shells after all.
+"""
+
+import re
+import threading
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from spider_base.markup.scripts import JSON
+from spider_base.plugin import Crawl, Kind, Link, Page
+from spider_base.urls import site_of
+from spider_plugins.render.loads import Loads
+from spider_plugins.render.shells import Served, drawn_copy, slots_of
+
+if TYPE_CHECKING:
+    from spider_plugins.render.tab import Drawing
+
+MAX_PROBES = 300
+MAX_IN_VAIN = 12  # For each reason to open a page: its scripts, its slots, its inline code.
+_WRITES = r"innerHTML|AdjacentHTML|document\.write"
+_LOADS = r"""fetch\(|import\(|XMLHttpRequest|Worker\(|\.src(set)?\s*=|["']src["'],|url\("""
+_WORK = {"check": re.compile(_WRITES), "snapshot": re.compile(f"{_WRITES}|{_LOADS}")}
+
+
+@dataclass
+class _Set:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    probes: int = 0
+    credit: int = 1  # The probes that may yet bring nothing new.
+    makes_shells: bool = False
+
+
+class Probes:
+    """Thread-safe."""
+
+    def __init__(
+        self, spider: Crawl, open_page: "Callable[[Page], tuple[Loads, Drawing | None]]"
+    ) -> None:
+        self._spider, self._open, self._lock = spider, open_page, threading.Lock()
+        self._sets: dict[frozenset[str], _Set] = {}
+        self._code: set[str] = set()  # Inline scripts that have run.
+        self._found: set[str] = set()
+        self._in_vain = Counter[str]()
+        self._count = 0
+        self.left_out = 0  # Pages that MAX_PROBES kept closed.
+
+    def finds_shell(self, page: Page) -> bool:
+        scan, site, job = page.scan(), site_of(page.url), self._spider.config.job
+        hrefs = scan.hrefs.get(Kind.SCRIPT, ())
+        scripts = frozenset(href.lstrip("./") for href in hrefs if "//" not in href or site in href)
+        code = {each for each in scan.inline_scripts if _works(each, job)}
+        slots = slots_of(page)  # One script may fill a slot on a few pages only.
+        # A check wants links only, so it opens no page without a place for more of them.
+        if not (slots or code or (scripts and job == "snapshot")):
+            return False
+        key, reason = scripts | slots, "slots" if slots else "scripts"
+        with self._lock:
+            if key not in self._sets and self._may_try(reason):
+                self._sets[key] = _Set()
+            known = self._sets.get(key) or _Set(credit=0)
+        with known.lock:  # Its other pages wait for the verdict, so their order does not matter.
+            if known.makes_shells:
+                return True
+            if known.credit > 0:
+                self._probe(page, known, code, "" if known.probes else reason)
+            elif not code <= self._code and self._may_try("code"):
+                self._probe(page, known, code, "code")
+            return known.makes_shells
+
+    def _may_try(self, reason: str) -> bool:
+        """The try counts as vain until it has brought something."""
+        has_room = self._in_vain[reason] < MAX_IN_VAIN
+        self._in_vain[reason] += has_room
+        return has_room
+
+    def _probe(self, page: Page, known: _Set, code: set[str], reason: str) -> None:
+        if self._count >= MAX_PROBES:
+            self.left_out += 1
+            return
+        self._count += 1
+        self._code |= code
+        before, (loads, drawing) = Served(page), self._open(page)
+        page.doubt = None  # It has its content all the same.
+        drawn = drawn_copy(page, drawing.markup) if drawing and drawing.markup else page
+        added = before.links_added_by(drawn)
+        if not any("nofollow" in rule for rule in page.scan().robots):
+            page.followed += added
+        known.makes_shells = before.lacks_content_of(drawn)
+        files = {url for url in loads.links if "?" not in url} - before.urls
+        news = {*files, *(link.url for link in added if self._is_other_page(link, page))}
+        if drawing and (known.makes_shells or not news <= self._found):
+            self._in_vain[reason] -= 1
+            known.credit += bool(known.probes)  # The first is sure to load what all pages load.
+        else:
+            known.credit = max(known.credit - 1, 0)
+        known.probes += 1
+        self._found |= news
+
+    def _is_other_page(self, link: Link, page: Page) -> bool:
+        """A link to share or print the page is new on each, and is no reason to open more."""
+        is_own_path = link.url.partition("?")[0] == page.url.partition("?")[0]
+        return not is_own_path and self._spider.in_scope(link.url)
+
+
+def _works(code: str, job: str) -> bool:
+    return bool(_WORK[job].search(code)) and not JSON.match(code)
