@@ -4,10 +4,10 @@ Exceptions and value types are defined elsewhere, because running this file and 
 would make two copies of them. Users import them from here all the same.
 """
 
-import gc
-
 if __name__ == "__main__":
-    gc.disable()  # Imports make no garbage. spider_cli/process.py turns it on again.
+    from spider_cli.start import prepare
+
+    prepare()
 
 import math
 import queue

@@ -27,6 +27,7 @@ _CALM, _BUSY = 0.55, 0.7
 class Load:
     def __init__(self, thread_count: int) -> None:
         self.pool, self._cores = Pool(most_callers=thread_count - 1), all_cores()
+        self.pool.take_spare()
         self.most_tasks = math.inf
         self._threads: list[int] = []
         self._core: int | None = None  # Their own.

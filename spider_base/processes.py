@@ -5,7 +5,9 @@ ends when its pipes do, so none outlives the crawl. multiprocessing would import
 anew in each, or fork a process that has threads.
 """
 
+import atexit
 import gc
+import importlib
 import os
 import pickle
 import subprocess
@@ -24,7 +26,7 @@ _PATH = list(map(os.path.abspath, sys.path))  # Before the program can change it
 class _Process:
     """Answers come in the order of the calls, so each caller reads after the one before it."""
 
-    def __init__(self, function: Callable[..., object]) -> None:
+    def __init__(self, module: str) -> None:
         command, pipe = [sys.executable, "-P", __file__, *_PATH], subprocess.PIPE
         self.child: Any = subprocess.Popen(
             command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, pipesize=_PIPE_SIZE
@@ -32,12 +34,12 @@ class _Process:
         self.callers: set[object] = set()
         self.is_ready = self._has_failed = False
         self._sending, self._last = threading.Lock(), threading.Lock()
-        self._warm_up = threading.Thread(target=self._import, args=[function], daemon=True)
+        self._warm_up = threading.Thread(target=self._import, args=[module], daemon=True)
         self._warm_up.start()
 
-    def _import(self, function: Callable[..., object]) -> None:
+    def _import(self, module: str) -> None:
         """That takes 50 ms, for which no page should wait."""
-        self.is_ready = bool(self.call((callable, function)))
+        self.is_ready = bool(self.call((_load, module)))
 
     def call(self, message: tuple[object, ...]) -> list[Any]:
         """The function's value, or nothing."""
@@ -66,6 +68,22 @@ class _Process:
                 pipe.close()
 
 
+_spares: list[_Process] = []
+
+
+def start_spare(module: str) -> None:
+    """A process that has imported this module by the time that a pool asks for it."""
+    if not hasattr(sys, "frozen"):
+        with suppress(OSError, RuntimeError):
+            _spares.append(_Process(module))
+            atexit.register(end_spare)
+
+
+def end_spare() -> None:
+    while _spares:
+        _spares.pop().end()
+
+
 class Pool:
     """Thread-safe. It begins with no process. At most `most_callers` threads wait for them."""
 
@@ -74,7 +92,7 @@ class Pool:
         self.takes_all = False  # Also calls that let go of the GIL, which a thread makes as well.
         self._processes: list[_Process] = []
         self._taken = self._left = 0
-        self._function: Callable[..., object] = id  # The last that found no process.
+        self._module = __name__  # That of the last function that found no process.
 
     @property
     def pids(self) -> list[int]:
@@ -90,7 +108,7 @@ class Pool:
         if process and (answer := process.call((function, content, *more))):
             self._taken += 1
             return cast(_Value, answer[0])
-        self._left, self._function = self._left + 1, function
+        self._left, self._module = self._left + 1, function.__module__
         return function(content, *more)
 
     def _free(self) -> _Process | None:
@@ -106,9 +124,13 @@ class Pool:
         is_settled = all(each.is_ready for each in self._processes)
         return left > max(taken / 2, 1) and is_settled and len(self._processes) < self._most_callers
 
+    def take_spare(self) -> None:
+        while _spares:
+            self._processes.append(_spares.pop())
+
     def grow(self) -> None:
         try:
-            self._processes.append(_Process(self._function))
+            self._processes.append(_Process(self._module))
         except (OSError, RuntimeError):  # The system allows no further process or thread.
             self._most_callers = 0
 
@@ -116,6 +138,10 @@ class Pool:
         processes, self._processes = self._processes, []
         for process in processes:
             process.end()
+
+
+def _load(module: str) -> None:
+    importlib.import_module(module)
 
 
 def _serve() -> None:

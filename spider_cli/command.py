@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from spider_base.plugin import ConfigError, Crawl, CrawlError
+from spider_base.processes import end_spare
 from spider_cli import flags, process
 from spider_cli.formats import Pipe
 from spider_cli.terminal import Terminal, say
@@ -23,6 +24,7 @@ def run(arguments: Sequence[str] | None, new_spider: Callable[..., Any]) -> int:
         if options.serve:
             from spider_cli.serve import serve
 
+            end_spare()
             serve(config, options.port)
         terminal, pipe = Terminal(config, quiet=options.quiet), Pipe()
         stop_on_signals = partial(_stop_on_signals, signals=signals)

@@ -51,6 +51,25 @@ def test_callers_do_the_work_of_a_process_that_dies(pool):
         assert list(threads.map(call, range(200))) == list(range(200))
 
 
+def test_a_spare_process_is_ready_for_the_next_pool():
+    processes.start_spare("wave")
+    pool, other = Pool(most_callers=8), Pool(most_callers=8)
+    pool.take_spare()
+    other.take_spare()
+    wait_for(lambda: pool.call(eval, PID) != os.getpid())
+    assert pool.call(eval, "'wave' in __import__('sys').modules") and not other.pids
+    pool.close()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
+@pytest.mark.parametrize("argument", ["--version", "--no-such-flag"])
+def test_no_process_outlives_a_command_that_crawls_nothing(launch, argument):
+    process = launch(argument, start_new_session=True)
+    assert "Traceback" not in process.communicate(timeout=60)[0]
+    with pytest.raises(ProcessLookupError):
+        os.killpg(process.pid, 0)
+
+
 def test_no_process_outlives_the_pool(pool):
     [pid] = pool.pids
     pool.close()
