@@ -219,10 +219,12 @@ class Adapter(HTTPAdapter):
 
     def tls_context(self, host: str) -> ssl.SSLContext:
         bundles = [os.environ[name] for name in _BUNDLE_VARIABLES if os.environ.get(name)]
+        bundles = bundles or [DEFAULT_CA_BUNDLE_PATH]
+        bundles += filter(os.path.isdir, os.environ.get("SSL_CERT_DIR", "").split(os.pathsep))
         with self._lock:  # Loading takes 20 ms, so only one thread does it.
             if host in self._insecure_hosts:
                 return _tls_context()
-            return _tls_context(*dict.fromkeys(bundles or [DEFAULT_CA_BUNDLE_PATH]))
+            return _tls_context(*dict.fromkeys(bundles))
 
     def open_socket(self, host: str, port: int, *, is_proxy: bool) -> socket.socket:
         guard = self._guard

@@ -1,10 +1,12 @@
 """Each workaround for requests and urllib3, against a server that needs it."""
 
 import gzip
+import os
 import random
 import select
 import socket
 import ssl
+import subprocess
 import zlib
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,6 +16,7 @@ import pytest
 import trustme
 from urllib3 import HTTPHeaderDict
 
+import servers
 from config_load import load_config
 from loopback import answer, links, moved, raw, sequence, stall
 from mini_spider import PageError
@@ -208,6 +211,15 @@ def test_only_a_named_host_may_have_a_bad_certificate(site, tls, crawl, output, 
     assert "SSL_CERT_FILE, or the host in insecure_hosts" in output.records[other.url]["reason"]
     monkeypatch.setenv("SSL_CERT_FILE", str(Path("ca.pem").absolute()))
     assert get(named.url) == b"named"
+
+
+def test_a_folder_of_authorities_is_trusted(site, tls, monkeypatch):
+    monkeypatch.delenv("REQUESTS_CA_BUNDLE")
+    Path("certs").mkdir()
+    Path("certs/ca.pem").write_bytes(Path("ca.pem").read_bytes())
+    subprocess.run([servers.program("openssl"), "rehash", "certs"], check=True)
+    monkeypatch.setenv("SSL_CERT_DIR", os.pathsep.join(["/nowhere", str(Path("certs").absolute())]))
+    assert get(site({"/": "x"}, tls).url) == b"x"
 
 
 def test_an_address_that_never_answers_costs_a_moment(site, monkeypatch):
