@@ -222,6 +222,8 @@ class Spider(Crawl):
             give_up = time.monotonic() + 0.5
             for thread in threads:
                 thread.join(max(0, give_up - time.monotonic()))
+            if not any(thread.is_alive() for thread in threads):
+                self._client.http.aborted.clear()  # The last hooks may make requests of their own.
             table.commit()
         if table.failure:
             raise table.failure

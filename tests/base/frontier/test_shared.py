@@ -35,6 +35,13 @@ def test_workers_share_one_crawl_and_one_folder(site, workers, output):
     assert len(output.bodies()) == len(output.lines("crawled_links.log")) == 200
 
 
+def test_each_worker_of_a_check_knows_the_lines_of_the_others_pages(site, workers):
+    pages = {f"/{n}": answer("Text\n" + links("/gone"), wait=0.05) for n in range(30)}
+    s = site({"/": links(*pages), **pages})
+    for worker in workers(2, s.url, job="check", thread_count=2):
+        assert {row[2].line for row in worker.result().broken_links.rows} == {2}
+
+
 def test_pacing_and_max_pages_hold_over_all_workers(site, workers):
     s = site({"/": links(*range(30)), "*": "x"})
     for worker in workers(3, s.url, crawl_interval=0.1, max_pages=8):
