@@ -16,6 +16,9 @@ from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
+from urllib3 import HTTPHeaderDict
+
+from spider_base.markup.formats import Format
 from spider_base.plugin import (
     DRAWN,
     Crawl,
@@ -26,6 +29,7 @@ from spider_base.plugin import (
     Page,
     Request,
     Response,
+    Result,
     Role,
     Summary,
 )
@@ -57,19 +61,20 @@ _SEARCH = re.compile(r"(?i)/search(/|/index\.html|\.html)?$")
 _SHARED = Role.SCRIPT | Role.STYLE | Role.DATA
 
 
-def setup(spider: Crawl, options: Options) -> None:
+def setup(spider: Crawl, options: Options) -> "Renderer":
     config = spider.config
     if config.browser and not config.browser.is_file():
         raise config.error("browser", f"there is no file {config.browser}")
-    renderer = _Renderer(spider)
+    renderer = Renderer(spider)
     spider.on_start(renderer.start)
     spider.on_request(renderer.share)
     spider.on_response(renderer.look)
-    spider.on_review(lambda _: renderer.close_browser())
+    spider.on_finish(lambda _: renderer.close_browser())
     spider.on_finish(renderer.summarize)
     if not config.keep_history and "files" in config.stores:
         spider.on_report(lambda _: _sweep(spider))
     spider.on_close(lambda _: renderer.close())
+    return renderer
 
 
 @dataclass
@@ -84,7 +89,7 @@ class _Through:
         return self.cache.for_crawl(request, self.request.fetcher or self.spider.fetcher)
 
 
-class _Renderer:
+class Renderer:
     def __init__(self, spider: Crawl) -> None:
         self._spider, self._config = spider, spider.config
         self._cache, self._lock = Cache(), threading.Lock()
@@ -121,6 +126,16 @@ class _Renderer:
             self._draw(page, need)
         elif not self._no_browser and self._probes.finds_shell(page):
             self._draw(page, Need.NONE)
+
+    def drawn_copy_of(self, result: Result, body: bytes) -> Page | None:
+        """A finished page as its scripts leave it, if it has any and there is a browser."""
+        headers = HTTPHeaderDict({"Content-Type": result.content_type or "text/html"})
+        request = replace(self._spider.request(result.url), task=result.task)
+        page = Page(request, result.url, 200, headers, "text/html", Format.HTML, body)
+        if self._no_browser or self._spider.is_stopping or not has_scripts(page):
+            return None
+        _, drawing = self._open(page, is_probe=True)
+        return drawn_copy(page, drawing.markup) if drawing and drawing.markup else None
 
     def _is_known_as_plain(self, page: Page) -> bool:
         """This spares a refresh the scan."""

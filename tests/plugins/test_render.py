@@ -5,6 +5,7 @@ import signal
 import socket
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from loopback import answer, links, moved, sequence, tagged, text, wait_for
 from mini_spider import CrawlError, Page, Request
 from spider_base.markup.formats import Format
 from spider_base.values import Task
+from spider_plugins.jobs.check.anchors import MAX_DRAWN_IN_VAIN
 from spider_plugins.render.probes import MAX_IN_VAIN
 from spider_plugins.render.shells import Need, has_scripts, need_of
 
@@ -303,9 +305,10 @@ def test_a_browser_that_is_killed_is_started_again(app, launch, output):
     process = launch(s.url)
 
     def kill(_):
-        [_driver, *rest] = descendants(process.pid)
-        for pid in filter(is_running, rest):
-            os.kill(pid, signal.SIGKILL)
+        for pid in filter(is_running, descendants(process.pid)):
+            with suppress(OSError):  # It has gone with its parent.
+                if "chrom" in Path(f"/proc/{pid}/comm").read_text():
+                    os.kill(pid, signal.SIGKILL)
         return good
 
     good = s.routes["/api/home"]
@@ -403,6 +406,17 @@ def test_a_list_that_a_script_adds_to_a_wordy_page_is_followed(
     crawl(s.url, job=job)
     assert output.broken == [(s.url + name, s.url + "a") for name in names]
     assert len(output.files("drawn")) == (job == "snapshot" and len(names) > 1)
+
+
+def test_a_check_finds_the_anchors_that_scripts_add_to_full_pages(app, crawl, output):
+    code = "document.querySelector('h2').id = await (await fetch('/name')).text()"
+    page = f"<main>{ARTICLE}<h2>Usage</h2></main><script type=module src=/app.js></script>"
+    pages = {f"/{n}": page for n in range(MAX_DRAWN_IN_VAIN + 3)}
+    home = ARTICLE + links("/0#lost", *(f"{path}#usage" for path in pages))
+    s = app({}, code, **pages, **{"/": home, "/name": text("usage")})
+    crawl(s.url, job="check")
+    assert output.broken == [(s.url + "0#lost", s.url)]
+    assert sorted(s.asked) == sorted({*s.asked})
 
 
 def test_a_check_opens_no_page_without_a_place_for_more_links(site, crawl, monkeypatch):

@@ -44,6 +44,11 @@ _IMAGE_KEYS = {"image", "logo", "thumbnail", "thumbnailUrl", "primaryImageOfPage
 
 def setup(spider: Crawl, options: Options) -> None:
     config, sources = spider.config, Sources(spider)
+    renderer = None
+    if config.render != "never":
+        from spider_plugins.render import pages
+
+        renderer = pages.setup(spider, {})
     baseline = Baseline(spider, config.baseline) if config.baseline else None
     spider.set_policy(resume=False, extra_depth=1, unused_bodies=False, folder_robots=False)
     spider.on_request(ask_as_browser)
@@ -76,7 +81,7 @@ def setup(spider: Crawl, options: Options) -> None:
         for result in list(results.where(Outcome.BROKEN)):
             if result.cause in _BROWSERS_COPE and not result.in_scope:
                 results.amend(result.url, Outcome.UNVERIFIED, result.reason or "")
-        results.add_broken_links(anchors.noted_faults(results, sources))
+        results.add_broken_links(anchors.noted_faults(results, sources, renderer))
         results.add_broken_links(_without_base(spider))
         results.add_broken_links(_located(spider, sources, baseline))
 

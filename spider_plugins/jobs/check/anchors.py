@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from spider_base.markup.scan import Scan
@@ -12,6 +13,10 @@ from spider_base.text import printable
 from spider_base.urls import is_malformed, quote_header, resolve_all
 from spider_plugins.jobs.check.sources import Sources
 
+if TYPE_CHECKING:
+    from spider_plugins.render.pages import Renderer
+
+MAX_DRAWN_IN_VAIN = 12  # Pages in a row whose scripts made none of the anchors that they lacked.
 NO_ANCHOR = "no such anchor"
 MALFORMED = "not a valid URL"
 # These parse, but lead no visitor anywhere: a file of the author's, or a slip in "https".
@@ -66,7 +71,35 @@ def note_links(page: Page) -> None:
     page.notes["_fragments"] = [(url, href, "\n".join(each)) for url, (href, each) in pairs if url]
 
 
-def noted_faults(results: Results, sources: Sources) -> Iterator[BrokenLink]:
+class _LateAnchors:
+    """Those that the scan cannot see. They are looked for only in a page that lacks one."""
+
+    def __init__(self, sources: Sources, renderer: "Renderer | None") -> None:
+        self._sources, self._renderer, self._in_vain = sources, renderer, 0
+        self._known: dict[str, set[str]] = {}
+
+    def has_any(self, page: Result, names: set[str], served: frozenset[str]) -> bool:
+        if page.url not in self._known:
+            self._known[page.url] = {*self._sources.body_ids(page), *self._drawn(page)} - served
+        if is_found := not names.isdisjoint(self._known[page.url]):
+            self._in_vain = 0
+        return is_found
+
+    def _drawn(self, page: Result) -> list[str]:
+        is_plain = "html" in (page.content_type or "") and not self._sources.was_drawn(page)
+        if not (self._renderer and is_plain and self._in_vain < MAX_DRAWN_IN_VAIN):
+            return []
+        drawn = self._renderer.drawn_copy_of(page, self._sources.body(page))
+        self._in_vain += bool(drawn)
+        return drawn.scan(anchors=True).anchors if drawn else []
+
+
+def noted_faults(
+    results: Results, sources: Sources, renderer: "Renderer | None"
+) -> Iterator[BrokenLink]:
+    late = _LateAnchors(sources, renderer)
+
+    @lru_cache(maxsize=256)
     def page_at(url: str) -> Result | None:
         """The page in which a link to this URL names an anchor."""
         end = results.final(url)
@@ -83,17 +116,14 @@ def noted_faults(results: Results, sources: Sources) -> Iterator[BrokenLink]:
         found = page.notes.get("_anchors") if (page := page_at(url)) else None
         return None if found is None else frozenset(found.split("\n"))
 
-    @lru_cache(maxsize=20_000)
-    def late_anchors_of(url: str) -> frozenset[str]:
-        return frozenset(sources.body_ids(page) if (page := page_at(url)) else ())
-
     def missing(url: str, fragments: str) -> Iterator[str]:
-        anchors = anchors_of(url)
-        for fragment in set(fragments.split("\n")) - anchors if anchors is not None else ():
+        if (anchors := anchors_of(url)) is None:
+            return
+        for fragment in set(fragments.split("\n")) - anchors:
             name = fragment.partition(":~:")[0].rstrip()
             names = {name, unquote(name), _SANITIZED + unquote(name)}
-            is_missing = not _NOT_AN_ANCHOR.match(name) and names.isdisjoint(anchors or ())
-            if is_missing and names.isdisjoint(late_anchors_of(url)):
+            is_missing = not _NOT_AN_ANCHOR.match(name) and names.isdisjoint(anchors)
+            if is_missing and (page := page_at(url)) and not late.has_any(page, names, anchors):
                 yield fragment
 
     for source in results.where(has_notes=True):

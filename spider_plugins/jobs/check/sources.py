@@ -61,7 +61,7 @@ class Sources:
         if self._file:
             self._file.close()
 
-    def _body(self, result: Result) -> bytes:
+    def body(self, result: Result) -> bytes:
         spider, is_in_folder = self._spider, self._is_in_folder(result.url)
         if not is_in_folder and (body := self._read_back(result, _KEPT)) is not None:
             return body
@@ -70,15 +70,18 @@ class Sources:
                 return response.peek(MAX_MARKUP_SIZE)
         return b""
 
+    def was_drawn(self, result: Result) -> bool:
+        return _DRAWN in result.notes
+
     def link_texts(self, result: Result) -> dict[str, str]:
         """By href."""
         if (drawn := self._read_back(result, _DRAWN)) is not None:
             return hyperlinks(drawn, "utf-8")
-        return hyperlinks(self._body(result), http_content_type_encoding(result.content_type))
+        return hyperlinks(self.body(result), http_content_type_encoding(result.content_type))
 
     def lines(self, source: Result, urls: set[str]) -> dict[str, int]:
         """The first line on which the page links to each. A URL stands for its fragments too."""
-        body, renamed = self._body(source), source.renamed_links
+        body, renamed = self.body(source), source.renamed_links
         encoding = encoding_of(body, source.content_type)
         found: dict[str, int] = {}
         is_markup = "ml" in (source.content_type or "")
@@ -99,7 +102,7 @@ class Sources:
 
     def body_ids(self, result: Result) -> Iterator[str]:
         """The scan misses that of a <body> which comes after content. Browsers do not."""
-        body = self._body(result)
+        body = self.body(result)
         tags = _start_tags(body, encoding_of(body, result.content_type))
         return (
             name
