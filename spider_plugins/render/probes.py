@@ -8,6 +8,7 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -15,12 +16,12 @@ from spider_base.markup.scripts import JSON
 from spider_base.plugin import Crawl, Kind, Link, Page
 from spider_base.urls import site_of
 from spider_plugins.render.loads import Loads
-from spider_plugins.render.shells import Served, drawn_copy, slots_of
+from spider_plugins.render.shells import Served, drawn_copy, is_other_page, slots_of
 
 if TYPE_CHECKING:
     from spider_plugins.render.tab import Drawing
 
-MAX_PROBES = 300
+MAX_PROBES = 1000
 MAX_IN_VAIN = 12  # For each reason to open a page: its scripts, its slots, its inline code.
 _WRITES = r"innerHTML|AdjacentHTML|document\.write"
 _LOADS = r"""fetch\(|import\(|XMLHttpRequest|Worker\(|\.src(set)?\s*=|["']src["'],|url\("""
@@ -63,7 +64,8 @@ class Probes:
             if key not in self._sets and self._may_try(reason):
                 self._sets[key] = _Set()
             known = self._sets.get(key) or _Set(credit=0)
-        with known.lock:  # Its other pages wait for the verdict, so their order does not matter.
+        # Its other pages wait for the first verdicts, so that their order does not matter.
+        with known.lock if known.probes < 2 else nullcontext():
             if known.makes_shells:
                 return True
             if known.credit > 0:
@@ -87,13 +89,14 @@ class Probes:
         before, (loads, drawing) = Served(page), self._open(page)
         page.doubt = None  # It has its content all the same.
         drawn = drawn_copy(page, drawing.markup) if drawing and drawing.markup else page
-        added = before.links_added_by(drawn)
+        added = [link for link in before.links_added_by(drawn) if not _is_tool(link, page)]
         if not any("nofollow" in rule for rule in page.scan().robots):
             page.followed += added
-        known.makes_shells = before.lacks_content_of(drawn)
-        files = {url for url in loads.links if "?" not in url} - before.urls
-        news = {*files, *(link.url for link in added if self._is_other_page(link, page))}
-        if drawing and (known.makes_shells or not news <= self._found):
+        known.makes_shells |= before.lacks_content_of(drawn)
+        news = {link.url for link in added if is_other_page(link.url, page)}
+        if self._spider.config.job == "snapshot":
+            news |= {url for url in loads.links if "?" not in url} - before.urls
+        if drawing and (known.makes_shells or any(map(self._is_news, news))):
             self._in_vain[reason] -= 1
             known.credit += bool(known.probes)  # The first is sure to load what all pages load.
         else:
@@ -101,10 +104,14 @@ class Probes:
         known.probes += 1
         self._found |= news
 
-    def _is_other_page(self, link: Link, page: Page) -> bool:
-        """A link to share or print the page is new on each, and is no reason to open more."""
-        is_own_path = link.url.partition("?")[0] == page.url.partition("?")[0]
-        return not is_own_path and self._spider.in_scope(link.url)
+    def _is_news(self, url: str) -> bool:
+        return url not in self._found and not self._spider.results.get(url)
+
+
+def _is_tool(link: Link, page: Page) -> bool:
+    """Such as ?search= or ?print=yes, which a script adds to every page. Paging has a number."""
+    path, _, query = link.url.partition("?")
+    return path == page.url.partition("?")[0] and not re.search(r"=\d+(&|$)", query)
 
 
 def _works(code: str, job: str) -> bool:

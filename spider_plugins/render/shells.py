@@ -10,7 +10,7 @@ from spider_base.plugin import Kind, Link, Page
 from spider_base.urls import resolve_all, site_of
 
 _FEW_WORDS, _MANY_WORDS = 40, 60
-_LINKS_OF_A_LIST = 3  # More than a cookie banner has.
+_LINKS_OF_A_LIST = 3  # More than "previous" and "next".
 _LONG_MAIN = 30_000  # Bytes. More than any placeholder takes.
 _MANY_PARAGRAPHS = 25  # More than menus and footers have.
 _GLANCE = 6000  # Bytes.
@@ -24,6 +24,9 @@ _PLACEHOLDER = re.compile(
 _TEXT = ":not(script):not(style):not(title):not(noscript):not(option)::text"
 _AROUND = """nav, header, footer, aside, noscript, template:not([shadowrootmode]),
     [role=navigation], [role=banner], dialog"""
+# Too rough to tell that a page is blank, but good for telling what its scripts have added.
+_AROUND_OR_MENU = f'{_AROUND}, div[id$="nav" i], #navigation, #navbar, #sidebar'
+_IN_A_LIST = ":is(li, tr, article, h2, h3, h4) a::attr(href)"
 _MAIN = ":is(main, [role=main])"
 _MEDIA = "img, video, audio, iframe, frame, object, embed, form, input"
 # An element that is named, so that a script can find it, and is empty. Or a custom one.
@@ -31,6 +34,9 @@ _SLOT = re.compile(
     r"(?i)<(?:(?:div|main|section|article|ul|ol|table|tbody)\s[^<>]{0,300}?\bid\s*="
     r"""(?!["']?(?:fb-root|ads?\b|div-gpt|google|disqus|cookie))|main\b|[a-z]+-[a-z])"""
     r"[^<>]{0,500}>\s*(?:<!--[^<>]*-->\s*)*(?:load[^<]{0,30})?</"
+)
+_FOR_CONTROLS = re.compile(
+    r"""(?i)(^<|\sid\s*=\s*["']?)[\w-]*?(nav|(side|split|tool|top)bar|search(?!.?result))"""
 )
 # Any empty element that may be one. This is five times as quick, for whole pages of any size.
 _EMPTY = re.compile(
@@ -67,7 +73,8 @@ def need_of(page: Page) -> Need:
         return Need.NONE
     if not words and not has_media(page):
         return Need.SURE
-    has_work = _SLOT.search(page.text) or any(map(_WORKS.search, page.scan().inline_scripts))
+    has_slot = any(not _FOR_CONTROLS.search(slot) for slot in _SLOT.findall(page.text))
+    has_work = has_slot or any(map(_WORKS.search, page.scan().inline_scripts))
     return Need.LIKELY if has_work or _WAITS.search(page.text) else Need.NONE
 
 
@@ -91,14 +98,13 @@ def _is_plainly_full(body: bytes) -> bool:
     return end - start > _LONG_MAIN or len(_TAG.sub(b" ", first).split()) > _FEW_WORDS
 
 
-def words_in(page: Page, most: int = 5000) -> int:
+def words_in(page: Page, most: int = 5000, around: str = _AROUND) -> int:
     """In its main content, without what only asks the reader to wait. It stops past `most`."""
     scan = page.scan()
-    has_main, around = _has_main(page), f":is({_AROUND})"
-    if has_main:
+    if _has_main(page):
         shown, others = scan.values(f"{_MAIN}::text, {_MAIN} {_TEXT}", f"{_MAIN} noscript ::text")
     else:
-        shown, others = scan.values(_TEXT, f"{around} ::text")
+        shown, others = scan.values(_TEXT, f":is({around}) ::text")
     skipped, count = set(others), 0
     for piece in shown:
         text = piece.strip()
@@ -143,12 +149,13 @@ class Served:
         return words_in(drawn) > words_in(self._page) or bool(Served(drawn).urls - self.urls)
 
     def lacks_content_of(self, drawn: Page) -> bool:
-        """Whether the scripts double the words of its main content, or add a list of pages."""
-        before, site = words_in(self._page), site_of(drawn.url)
-        if words_in(drawn) >= before + max(_MANY_WORDS, before):
+        """Whether the scripts double the words of its main content, or add a list to <main>."""
+        before, after = (words_in(each, around=_AROUND_OR_MENU) for each in (self._page, drawn))
+        if after >= before + max(_MANY_WORDS, before):
             return True
-        added = {*self._urls(drawn, _in_content(drawn, "a::attr(href)"))} - self.urls
-        return sum(site_of(url) == site for url in added if url) >= _LINKS_OF_A_LIST
+        listed = _in_content(drawn, _IN_A_LIST) if _has_main(drawn) else ()
+        added = (url for url in {*self._urls(drawn, listed)} - self.urls if url)
+        return sum(is_other_page(url, drawn) for url in added) >= _LINKS_OF_A_LIST
 
     def links_added_by(self, drawn: Page) -> list[Link]:
         """To pages, and to the site's own images. Others may be tracking pixels."""
@@ -163,6 +170,12 @@ class Served:
     @staticmethod
     def _urls(page: Page, hrefs: Iterable[str]) -> list[str]:
         return resolve_all([href.partition("#")[0] for href in hrefs], page.base, page.encoding)
+
+
+def is_other_page(url: str, page: Page) -> bool:
+    """Of the same site. With the page's own path, it is a way to search, sort or print it."""
+    is_own_path = url.partition("?")[0] == page.url.partition("?")[0]
+    return site_of(url) == site_of(page.url) and not is_own_path
 
 
 def drawn_copy(page: Page, markup: str) -> Page:

@@ -71,6 +71,8 @@ ARTICLE = "<p>" + "Some words to read. " * 30
         ('<h1>Shop</h1><li v-for="p in items">{{ p.name }}', Need.LIKELY),
         ("<div id=root><img src=splash.png></div>", Need.LIKELY),
         ("<h1>Thank you</h1><div class=clearfix></div>", Need.NONE),
+        ("<h1>Thank you</h1><div id=main-nav></div><doc-toolbar></doc-toolbar>", Need.NONE),
+        ("<h1>Search</h1><div id=search-results class=beside-nav></div>", Need.LIKELY),
         ("<h1>Thank you</h1><div id=fb-root></div>", Need.NONE),
         (f"{MENU}<main><img src=photo.jpg></main>", Need.NONE),
         (f"{ARTICLE}<div id=comments></div>", Need.NONE),
@@ -400,12 +402,22 @@ def test_a_list_that_a_script_adds_to_a_wordy_page_is_followed(
     app, crawl, output, slot, job, names
 ):
     code = f"""const list = document.querySelector("main > :not(p)");
-        if (list) list.innerHTML = {json.dumps(links(*names))}"""
+        if (list) list.innerHTML = {json.dumps("<li>" + links(*names))}"""
     routes = {"/": FULL.format("") + links("/a"), "/a": FULL.format(slot)}
     s = app({}, code, **routes, **{"*": answer(status=404)})
     crawl(s.url, job=job)
     assert output.broken == [(s.url + name, s.url + "a") for name in names]
     assert len(output.files("drawn")) == (job == "snapshot" and len(names) > 1)
+
+
+def test_a_menu_that_scripts_make_is_followed_but_makes_no_shell(app, crawl, output):
+    menu = "<li>" + links("/a", "/b", "/c", "?search=", "/?page=2") + "entry " * 200
+    page = "<h1>Short</h1><div id=side-nav></div><script src=/app.js></script>"
+    code = f"document.getElementById('side-nav').innerHTML = {json.dumps(menu)}"
+    s = app({}, code, **{"*": page})
+    crawl(s.url)
+    assert sorted(s.asked) == ["/", "/?page=2", "/a", "/app.js", "/b", "/c"]
+    assert not output.files("drawn")
 
 
 def test_a_check_finds_the_anchors_that_scripts_add_to_full_pages(app, crawl, output):
