@@ -61,3 +61,17 @@ def test_a_snapshot_has_what_sveltekit_and_pagefind_load_on_demand(site, crawl):
     assert crawl(s.url + "docs/a", render="never").broken_links.total == 0
     parts = "fragment/en_d582a38.pf_fragment", "index/en_73f7eea.pf_index", "wasm.en.pagefind"
     assert {"/docs/a/__data.json", *(f"/pagefind/{part}" for part in parts)} <= set(s.asked)
+
+
+def test_a_snapshot_has_doxygens_tree_and_search(site, crawl):
+    files = {
+        "/navtreedata.js": '[\n  [ "All", "a.html", "parts" ]\n];\nvar NAVTREEINDEX =\n["a","b"];',
+        "/parts.js": 'var parts =\n[\n  [ "One", "a", "part_1" ],\n  [ "Two", "b", null ]\n];',
+        "/search/searchdata.js": """{\n0: "abcdefghijk",\n1: "a"\n};
+            var indexSectionNames =\n{\n0: "all",\n1: "files"\n}""",
+    }
+    page = "Text<script src=navtreedata.js></script><script src=search/searchdata.js></script>"
+    s = site({"/": page} | {path: text(code) for path, code in files.items()})
+    assert not crawl(s.url, render="never").broken_links.total
+    wanted = {"/part_1.js", "/navtreeindex1.js", "/search/all_a.js", "/search/files_0.html"}
+    assert wanted <= {*s.asked} and not {"/navtreeindex2.js", "/search/all_b.js"} & {*s.asked}
