@@ -37,7 +37,7 @@ from spider_base.text import counted, printable
 from spider_base.urls import resolve
 from spider_plugins.render.cache import Answer, Cache
 from spider_plugins.render.loads import Loads, Troubles
-from spider_plugins.render.probes import MAX_PROBES, Probes
+from spider_plugins.render.probes import Probes
 from spider_plugins.render.shells import (
     Need,
     Served,
@@ -255,8 +255,8 @@ class Renderer:
             )
         if left_out := self._probes.left_out:
             summary.remarks.append(
-                f"Scripts still loaded new files or links after {MAX_PROBES} pages. Those of "
-                f"{counted(left_out, 'more page')} may be missing; render = always finds them."
+                "Scripts load other files or links from page to page. Those of "
+                f"{counted(left_out, 'page')} may be missing; render = always finds them."
             )
         seeds = [each for each in blank if each.is_seed and _BLANK in each.notes]
         pages = (each for each in results.where(Outcome.OK, role=Role.PAGE) if each.in_scope)

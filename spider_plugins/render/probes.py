@@ -1,7 +1,8 @@
 """Opens a few pages that are no shells, to learn what their scripts load and link to.
 
 Pages with the same scripts and the same slots are a set. A set's pages are opened for as long as
-they bring something new. If its scripts turn out to draw content, its pages are shells after all.
+they bring something new, and after that now and then. If its scripts turn out to draw content, its
+pages are shells after all.
 """
 
 import re
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 MAX_PROBES = 1000
 MAX_IN_VAIN = 12  # For each reason to open a page: its scripts, its slots, its inline code.
+_SAMPLES = {4**n for n in range(2, 12)}  # Of a set's pages, these are opened in any case.
+_CREDIT = 3  # For a probe that brings something.
 _WRITES = r"innerHTML|AdjacentHTML|document\.write"
 _LOADS = r"""fetch\(|import\(|XMLHttpRequest|Worker\(|\.src(set)?\s*=|["']src["'],|url\("""
 _WORK = {"check": re.compile(_WRITES), "snapshot": re.compile(f"{_WRITES}|{_LOADS}")}
@@ -31,7 +34,9 @@ _WORK = {"check": re.compile(_WRITES), "snapshot": re.compile(f"{_WRITES}|{_LOAD
 @dataclass
 class _Set:
     lock: threading.Lock = field(default_factory=threading.Lock)
+    pages: int = 0
     probes: int = 0
+    gains: int = 0  # Probes that brought something. The first is sure to, so it is none.
     credit: int = 1  # The probes that may yet bring nothing new.
     makes_shells: bool = False
 
@@ -48,7 +53,13 @@ class Probes:
         self._found: set[str] = set()
         self._in_vain = Counter[str]()
         self._count = 0
-        self.left_out = 0  # Pages that MAX_PROBES kept closed.
+        self._over_limit = 0
+
+    @property
+    def left_out(self) -> int:
+        """Pages that were not opened, though there is reason to think that they load more."""
+        varied = (each for each in self._sets.values() if each.gains > 2 and not each.makes_shells)
+        return max(self._over_limit, sum(each.pages - each.probes for each in varied))
 
     def finds_shell(self, page: Page) -> bool:
         scan, site, job = page.scan(), site_of(page.url), self._spider.config.job
@@ -68,7 +79,8 @@ class Probes:
         with known.lock if known.probes < 2 else nullcontext():
             if known.makes_shells:
                 return True
-            if known.credit > 0:
+            known.pages += 1
+            if known.credit > 0 or known.pages in _SAMPLES:
                 self._probe(page, known, code, "" if known.probes else reason)
             elif not code <= self._code and self._may_try("code"):
                 self._probe(page, known, code, "code")
@@ -82,7 +94,7 @@ class Probes:
 
     def _probe(self, page: Page, known: _Set, code: set[str], reason: str) -> None:
         if self._count >= MAX_PROBES:
-            self.left_out += 1
+            self._over_limit += 1
             return
         self._count += 1
         self._code |= code
@@ -98,7 +110,8 @@ class Probes:
             news |= {url for url in loads.links if "?" not in url} - before.urls
         if drawing and (known.makes_shells or any(map(self._is_news, news))):
             self._in_vain[reason] -= 1
-            known.credit += bool(known.probes)  # The first is sure to load what all pages load.
+            known.gains += bool(known.probes)
+            known.credit += _CREDIT * bool(known.probes)
         else:
             known.credit = max(known.credit - 1, 0)
         known.probes += 1

@@ -460,7 +460,16 @@ def test_pages_that_the_limit_keeps_closed_are_counted(app, crawl, monkeypatch):
     monkeypatch.setattr("spider_plugins.render.probes.MAX_PROBES", 2)
     pages = {f"/{n}": FULL.format("") for n in range(5)}
     s = app({}, "fetch('/api' + location.pathname)", **pages, **{"/": ARTICLE + links(*pages)})
-    assert any("3 more pages may be missing" in each for each in crawl(s.url).remarks)
+    assert any("3 pages may be missing" in each for each in crawl(s.url).remarks)
+
+
+def test_a_later_sample_finds_that_pages_differ_and_says_what_it_passed_over(app, crawl):
+    pages = {f"/{n}": FULL.format("") for n in range(1, 25)}
+    code = "if (location.pathname.slice(1) > 9) fetch('/api' + location.pathname)"
+    s = app({}, code, **pages, **{"/": ARTICLE + links(*pages)})
+    remarks = crawl(s.url, thread_count=1).remarks
+    assert {each for each in s.asked if "api" in each} == {f"/api/{n}" for n in range(16, 25)}
+    assert any("14 pages may be missing" in each for each in remarks)
 
 
 def test_scripts_that_bring_nothing_are_tried_on_few_pages(app, crawl):
@@ -468,7 +477,7 @@ def test_scripts_that_bring_nothing_are_tried_on_few_pages(app, crawl):
     pages = {f"/{n}": page.format(n=n) for n in range(30)}
     s = app({}, "", **pages, **{"/": ARTICLE + links(*pages)})
     crawl(s.url)
-    assert sum(each.startswith("/api/seen") for each in s.asked) == 1 + MAX_IN_VAIN
+    assert sum(each.startswith("/api/seen") for each in s.asked) == 2 + MAX_IN_VAIN  # And a sample.
 
 
 STATEFUL = """root.innerHTML = `<h1 id=a>Fades</h1><p id=b>Slides<p id=c style="opacity:0">Waits</p>
