@@ -41,7 +41,7 @@ _FOR_CONTROLS = re.compile(
 # Any empty element that may be one. This is five times as quick, for whole pages of any size.
 _EMPTY = re.compile(
     rb"<(?:div|main|section|article|ul|ol|table|tbody|[a-z]++-)[^<>]*+>"
-    rb"\s*+(?:<!--[^<>]*+>\s*+)*+(?:[Ll]oad[^<]{0,30})?</"
+    rb"\s*+(?:<!--[^<>]*+>\s*+)*+(?:load[^<]{0,30})?</"
 )
 # Other signs that content is to come.
 _WAITS = re.compile(
@@ -84,7 +84,7 @@ def has_few_words(page: Page) -> bool:
 
 def slots_of(page: Page) -> set[str]:
     """Its empty places for content, as their markup less any numbers."""
-    empty = (each.decode("latin-1") for each in set(_EMPTY.findall(page.body)))
+    empty = (each.decode("latin-1") for each in set(_EMPTY.findall(page.body.lower())))
     slots = (each for each in empty if _SLOT.match(each) or _WAITS.search(each))
     return {re.sub(r"\d+|\s+(?!id\b)[\w-]+=(\"[^\"]*\"|\S*)", "", each) for each in slots}
 
