@@ -11,7 +11,7 @@ from spider_base.markup.scan import Scan
 from spider_base.plugin import BrokenLink, Kind, Outcome, Page, Result, Results
 from spider_base.text import printable
 from spider_base.urls import is_malformed, quote_header, resolve_all
-from spider_plugins.jobs.check.sources import Sources
+from spider_plugins.jobs.check.sources import Sources, body_ids
 
 if TYPE_CHECKING:
     from spider_plugins.render.pages import Renderer
@@ -80,16 +80,18 @@ class _LateAnchors:
 
     def has_any(self, page: Result, names: set[str], served: frozenset[str]) -> bool:
         if page.url not in self._known:
-            self._known[page.url] = {*self._sources.body_ids(page), *self._drawn(page)} - served
+            body = self._sources.body(page)
+            late = {*body_ids(body, page.content_type), *self._drawn(page, body)}
+            self._known[page.url] = late - served
         if is_found := not names.isdisjoint(self._known[page.url]):
             self._in_vain = 0
         return is_found
 
-    def _drawn(self, page: Result) -> list[str]:
+    def _drawn(self, page: Result, body: bytes) -> list[str]:
         is_plain = "html" in (page.content_type or "") and not self._sources.was_drawn(page)
         if not (self._renderer and is_plain and self._in_vain < MAX_DRAWN_IN_VAIN):
             return []
-        drawn = self._renderer.drawn_copy_of(page, self._sources.body(page))
+        drawn = self._renderer.drawn_copy_of(page, body)
         self._in_vain += bool(drawn)
         return drawn.scan(anchors=True).anchors if drawn else []
 

@@ -100,16 +100,11 @@ class Sources:
             url: n for url in urls - found.keys() if (n := _mention(text, source.url, url))
         }
 
-    def body_ids(self, result: Result) -> Iterator[str]:
-        """The scan misses that of a <body> which comes after content. Browsers do not."""
-        body = self.body(result)
-        tags = _start_tags(body, encoding_of(body, result.content_type))
-        return (
-            name
-            for tag in islice(tags, _MOST_BEFORE_BODY)
-            if tag.tag == "body"
-            if (name := tag.attr("id"))
-        )
+
+def body_ids(body: bytes, content_type: str | None) -> Iterator[str]:
+    """The scan misses that of a <body> which comes after content. Browsers do not."""
+    tags = islice(_start_tags(body, encoding_of(body, content_type)), _MOST_BEFORE_BODY)
+    return (name for tag in tags if tag.tag == "body" if (name := tag.attr("id")))
 
 
 def _start_tags(body: bytes, encoding: str) -> "Iterator[Token]":
