@@ -253,10 +253,10 @@ class Renderer:
             summary.remarks.append(
                 f"What the pages' scripts load or draw may be missing: {self._no_browser}"
             )
-        if left_out := self._probes.left_out:
+        elif left_out := self._probes.left_out:
             summary.remarks.append(
-                "Scripts load other files or links from page to page. Those of "
-                f"{counted(left_out, 'page')} may be missing; render = always finds them."
+                "Only a sample of the pages was opened in the browser. What scripts add to "
+                f"{counted(left_out, 'page')} may be missing; render = always opens them all."
             )
         seeds = [each for each in blank if each.is_seed and _BLANK in each.notes]
         pages = (each for each in results.where(Outcome.OK, role=Role.PAGE) if each.in_scope)

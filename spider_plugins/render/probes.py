@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 from spider_base.markup.scripts import JSON
 from spider_base.plugin import Crawl, Kind, Link, Page
 from spider_base.urls import site_of
+from spider_plugins.duplicates.queries import IDENTITY, PAGING, split
 from spider_plugins.render.loads import Loads
 from spider_plugins.render.shells import Served, drawn_copy, is_other_page, slots_of
 
@@ -36,7 +37,6 @@ class _Set:
     lock: threading.Lock = field(default_factory=threading.Lock)
     pages: int = 0
     probes: int = 0
-    gains: int = 0  # Probes that brought something. The first is sure to, so it is none.
     credit: int = 1  # The probes that may yet bring nothing new.
     makes_shells: bool = False
 
@@ -53,13 +53,7 @@ class Probes:
         self._found: set[str] = set()
         self._in_vain = Counter[str]()
         self._count = 0
-        self._over_limit = 0
-
-    @property
-    def left_out(self) -> int:
-        """Pages that were not opened, though there is reason to think that they load more."""
-        varied = (each for each in self._sets.values() if each.gains > 2 and not each.makes_shells)
-        return max(self._over_limit, sum(each.pages - each.probes for each in varied))
+        self.left_out = 0  # Pages that might have been opened, and were not.
 
     def finds_shell(self, page: Page) -> bool:
         scan, site, job = page.scan(), site_of(page.url), self._spider.config.job
@@ -80,10 +74,14 @@ class Probes:
             if known.makes_shells:
                 return True
             known.pages += 1
-            if known.credit > 0 or known.pages in _SAMPLES:
+            if self._count >= MAX_PROBES:
+                self.left_out += 1
+            elif known.credit > 0 or known.pages in _SAMPLES:
                 self._probe(page, known, code, "" if known.probes else reason)
             elif not code <= self._code and self._may_try("code"):
                 self._probe(page, known, code, "code")
+            else:
+                self.left_out += 1
             return known.makes_shells
 
     def _may_try(self, reason: str) -> bool:
@@ -93,38 +91,44 @@ class Probes:
         return has_room
 
     def _probe(self, page: Page, known: _Set, code: set[str], reason: str) -> None:
-        if self._count >= MAX_PROBES:
-            self._over_limit += 1
-            return
         self._count += 1
         self._code |= code
         before, (loads, drawing) = Served(page), self._open(page)
         page.doubt = None  # It has its content all the same.
         drawn = drawn_copy(page, drawing.markup) if drawing and drawing.markup else page
-        added = [link for link in before.links_added_by(drawn) if not _is_tool(link, page)]
-        if not any("nofollow" in rule for rule in page.scan().robots):
-            page.followed += added
+        added = before.links_added_by(drawn)
+        page.followed += (link.replace(kind=self._kind_of(link, page)) for link in added)
         known.makes_shells |= before.lacks_content_of(drawn)
         news = {link.url for link in added if is_other_page(link.url, page)}
         if self._spider.config.job == "snapshot":
             news |= {url for url in loads.links if "?" not in url} - before.urls
         if drawing and (known.makes_shells or any(map(self._is_news, news))):
             self._in_vain[reason] -= 1
-            known.gains += bool(known.probes)
-            known.credit += _CREDIT * bool(known.probes)
+            known.credit += _CREDIT * bool(known.probes)  # The first is sure to bring something.
         else:
             known.credit = max(known.credit - 1, 0)
         known.probes += 1
         self._found |= news
 
+    def _kind_of(self, link: Link, page: Page) -> Kind:
+        """The scope then rules on it, and the reports give the reason if it is left out."""
+        if link.kind is Kind.PAGE and any("nofollow" in rule for rule in page.scan().robots):
+            return Kind.NOFOLLOW
+        return Kind.VIEW if self._spider.config.skip_views and _is_view(link, page) else link.kind
+
     def _is_news(self, url: str) -> bool:
         return url not in self._found and not self._spider.results.get(url)
 
 
-def _is_tool(link: Link, page: Page) -> bool:
-    """Such as ?search= or ?print=yes, which a script adds to every page. Paging has a number."""
-    path, _, query = link.url.partition("?")
-    return path == page.url.partition("?")[0] and not re.search(r"=\d+(&|$)", query)
+def _is_view(link: Link, page: Page) -> bool:
+    """Such as ?search= or ?print=yes, which a script adds to every page."""
+    (path, pairs), (own_path, own) = split(link.url), split(page.url)
+    leads_on = (
+        value.isdecimal() or PAGING.fullmatch(name) or IDENTITY.fullmatch(name)
+        for name, value in pairs - own
+        if value
+    )
+    return link.kind is Kind.PAGE and path == own_path and bool(pairs) and not any(leads_on)
 
 
 def _works(code: str, job: str) -> bool:

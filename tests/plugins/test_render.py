@@ -13,7 +13,7 @@ from urllib3 import HTTPHeaderDict
 
 import servers
 from loopback import answer, links, moved, sequence, tagged, text, wait_for
-from mini_spider import CrawlError, Page, Request
+from mini_spider import CrawlError, Page, Reason, Request
 from spider_base.markup.formats import Format
 from spider_base.values import Task
 from spider_plugins.jobs.check.anchors import MAX_DRAWN_IN_VAIN
@@ -418,6 +418,24 @@ def test_a_menu_that_scripts_make_is_followed_but_makes_no_shell(app, crawl, out
     crawl(s.url)
     assert sorted(s.asked) == ["/", "/?page=2", "/a", "/app.js", "/b", "/c"]
     assert not output.files("drawn")
+
+
+@pytest.mark.parametrize("rule", ["all", "nofollow"])
+def test_a_link_that_scripts_add_is_followed_or_has_its_reason(app, crawl, output, rule):
+    page = f"<meta name=robots content={rule}>" + FULL.format("<div id=more></div>")
+    code = f"more.innerHTML = {json.dumps(links('/?post=tea', '/?cursor=abc', '/?print=yes'))}"
+    s = app({}, code, **{"/": page, "*": "Text"})
+    crawl(s.url)
+    reasons = [
+        output.records[s.url + q]["reason"] for q in ("?post=tea", "?cursor=abc", "?print=yes")
+    ]
+    assert reasons == ([None, None, Reason.VIEW] if rule == "all" else [Reason.NOFOLLOW] * 3)
+
+
+def test_the_summary_counts_the_pages_that_were_not_opened(app, crawl):
+    pages = {f"/{n}": FULL.format("") for n in range(5)}
+    s = app({}, "", **pages, **{"/": ARTICLE + links(*pages)})
+    assert any("4 pages may be missing" in each for each in crawl(s.url).remarks)
 
 
 def test_a_check_finds_the_anchors_that_scripts_add_to_full_pages(app, crawl, output):
