@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from itertools import chain
 from urllib.parse import unquote
 
-from spider_base.frontier.robots import product_token
 from spider_base.markup import frameworks, scripts, syntaxes
+from spider_base.markup.directives import says_nofollow
 from spider_base.markup.formats import Format
 from spider_base.markup.scan import Hrefs, add_found, add_spans
 from spider_base.page import Page
@@ -18,9 +18,8 @@ from spider_base.values import Kind, Links
 
 
 def parse_links(page: Page, user_agent: str = "") -> Links:
-    robots = page.headers.getlist("x-robots-tag")
     if page.format in (Format.HTML, Format.SVG):
-        links, robots = page.scan().links, robots + page.scan().robots
+        links = page.scan().links
     else:
         found = ((kind, resolve_texts(each, page.url)) for kind, each in _hrefs(page).items())
         links = Links({kind: urls for kind, urls in found if urls}, {}, edited=bool(page.doubt))
@@ -36,7 +35,7 @@ def parse_links(page: Page, user_agent: str = "") -> Links:
     for span in chain(*map(syntaxes.refresh, page.headers.getlist("refresh"))):
         if url := resolve_header(span.href, page.url):
             links = _with(links, Kind.PAGE, {url: ""})
-    if robots and _says_nofollow(robots, product_token(user_agent)):
+    if says_nofollow(page.robots_directives, user_agent):
         for kind in (Kind.PAGE, Kind.FEED, Kind.MACHINE):
             rest = {other: urls for other, urls in links.found.items() if other != kind}
             unfollowed = links.found.get(kind, {})
@@ -77,16 +76,3 @@ def _routes(page: Page) -> Iterator[tuple[str, str]]:
             href = href.partition("?id=")[0]
         if (route := route_of(href)) and (url := resolve(href, page.base)):
             yield url + route, text
-
-
-def _says_nofollow(directives: list[str], token: str) -> bool:
-    for directive in directives:
-        agent = "robots"
-        for part in directive.lower().split(","):
-            name, colon, rest = (each.strip() for each in part.partition(":"))
-            if colon and name.startswith(("max-", "unavailable")):
-                continue
-            agent, words = (name, rest) if colon else (agent, name)
-            if agent in ("robots", token) and {"nofollow", "none"} & set(words.split()):
-                return True
-    return False

@@ -29,6 +29,7 @@ _Value = TypeVar("_Value")
 RECORDS = "_records"  # A note: for each name, its lines of JSON.
 RECORDS_NAME = re.compile(r"\w[\w-]{0,59}")
 LARGE_BODY = 8 * 1024 * 1024  # Beyond this, a body without links stays in a file.
+_MARKUP = Format.HTML, Format.SVG
 _NOT_STORED = re.compile(
     "(?i)cookie|token|secret|session|api-?key|authorization|authentication-info"
     "|^content-(length|encoding)$|^transfer-encoding$"
@@ -172,7 +173,7 @@ class Page:
     def scan(self, *, anchors: bool = False) -> Scan:
         """The links and facts of an HTML or SVG body. For any other, it is empty."""
         if self._scan is None or self._scan.has_anchors < anchors:
-            body = self.body if self.format in (Format.HTML, Format.SVG) else b""
+            body = self.body if self.format in _MARKUP else b""
             content_type = self.headers.get("content-type")
             if self.drawn is not None:
                 body, content_type = self.drawn.encode(), UTF_8
@@ -200,6 +201,12 @@ class Page:
     def base(self) -> str:
         """What relative links start from."""
         return self.scan().base_for(self.answered_by or self.url)
+
+    @property
+    def robots_directives(self) -> list[str]:
+        """From its headers and its <meta> tags."""
+        tags = self.scan().robots if self.format in _MARKUP else []
+        return self.headers.getlist("x-robots-tag") + tags
 
     def stored_headers(self, secrets: Collection[str] = ()) -> list[tuple[str, str]]:
         """The headers that are true of the decoded body, less any that may hold a secret."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from spider_base.config.settings import Config, Policy
+from spider_base.markup.directives import product_token
 from spider_base.reasons import Reason
 from spider_base.urls import resolve
 from spider_base.values import Attempt, Outcome, Result, Sign, Task
@@ -30,10 +31,6 @@ class RobotsTxt(NamedTuple):
 
 
 _NO_FILE = RobotsTxt()
-
-
-def product_token(user_agent: str) -> str:
-    return re.split(r"[^\w-]", user_agent, maxsplit=1)[0].lower()
 
 
 def parse_robots(body: bytes, url: str, user_agent: str) -> RobotsTxt:

@@ -13,6 +13,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from spider_base.markup.directives import says_nofollow
 from spider_base.markup.scripts import JSON
 from spider_base.plugin import Crawl, Kind, Link, Page
 from spider_base.urls import site_of
@@ -27,9 +28,12 @@ MAX_PROBES = 1000
 MAX_IN_VAIN = 12  # For each reason to open a page: its scripts, its slots, its inline code.
 _SAMPLES = {4**n for n in range(2, 12)}  # Of a set's pages, these are opened in any case.
 _CREDIT = 3  # For a probe that brings something.
-_WRITES = r"innerHTML|AdjacentHTML|document\.write"
-_LOADS = r"""fetch\(|import\(|XMLHttpRequest|Worker\(|\.src(set)?\s*=|["']src["'],|url\("""
-_WORK = {"check": re.compile(_WRITES), "snapshot": re.compile(f"{_WRITES}|{_LOADS}")}
+# An inline script that may add a link or load a file.
+_WORKS = re.compile(
+    r"""(?x) (inner|outer|Adjacent)HTML | document\.write | \.(html|append|prepend)\(
+    | \.(href|src|srcset)\s*= | ["'](href|src)["'], | url\(
+    | fetch\( | import\( | XMLHttpRequest | Worker\("""
+)
 
 
 @dataclass
@@ -56,14 +60,13 @@ class Probes:
         self.left_out = 0  # Pages that might have been opened, and were not.
 
     def finds_shell(self, page: Page) -> bool:
-        scan, site, job = page.scan(), site_of(page.url), self._spider.config.job
+        scan, site = page.scan(), site_of(page.url)
         hrefs = scan.hrefs.get(Kind.SCRIPT, ())
         scripts = frozenset(href.lstrip("./") for href in hrefs if "//" not in href or site in href)
-        code = {each for each in scan.inline_scripts if _works(each, job)}
+        code = {
+            each for each in scan.inline_scripts if _WORKS.search(each) and not JSON.match(each)
+        }
         slots = slots_of(page)  # One script may fill a slot on a few pages only.
-        # A check wants links only, so it opens no page without a place for more of them.
-        if not (slots or code or (scripts and job == "snapshot")):
-            return False
         key, reason = scripts | slots, "slots" if slots else "scripts"
         with self._lock:
             if key not in self._sets and self._may_try(reason):
@@ -112,9 +115,10 @@ class Probes:
 
     def _kind_of(self, link: Link, page: Page) -> Kind:
         """The scope then rules on it, and the reports give the reason if it is left out."""
-        if link.kind is Kind.PAGE and any("nofollow" in rule for rule in page.scan().robots):
+        config = self._spider.config
+        if link.kind is Kind.PAGE and says_nofollow(page.robots_directives, config.user_agent):
             return Kind.NOFOLLOW
-        return Kind.VIEW if self._spider.config.skip_views and _is_view(link, page) else link.kind
+        return Kind.VIEW if config.skip_views and _is_view(link, page) else link.kind
 
     def _is_news(self, url: str) -> bool:
         return url not in self._found and not self._spider.results.get(url)
@@ -129,7 +133,3 @@ def _is_view(link: Link, page: Page) -> bool:
         if value
     )
     return link.kind is Kind.PAGE and path == own_path and bool(pairs) and not any(leads_on)
-
-
-def _works(code: str, job: str) -> bool:
-    return bool(_WORK[job].search(code)) and not JSON.match(code)

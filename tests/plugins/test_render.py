@@ -420,16 +420,26 @@ def test_a_menu_that_scripts_make_is_followed_but_makes_no_shell(app, crawl, out
     assert not output.files("drawn")
 
 
-@pytest.mark.parametrize("rule", ["all", "nofollow"])
-def test_a_link_that_scripts_add_is_followed_or_has_its_reason(app, crawl, output, rule):
-    page = f"<meta name=robots content={rule}>" + FULL.format("<div id=more></div>")
+@pytest.mark.parametrize(
+    ("meta", "header", "is_followed"),
+    [
+        ("name=robots content=all", "all", True),
+        ("name=otherbot content=nofollow", "all", True),
+        ("name=robots content=nofollow", "all", False),
+        ("name=robots content=all", "none", False),
+    ],
+)
+def test_a_link_that_scripts_add_is_followed_or_has_its_reason(
+    app, crawl, output, meta, header, is_followed
+):
+    page = answer(f"<meta {meta}>" + FULL.format("<div id=more></div>"), x_robots_tag=header)
     code = f"more.innerHTML = {json.dumps(links('/?post=tea', '/?cursor=abc', '/?print=yes'))}"
     s = app({}, code, **{"/": page, "*": "Text"})
     crawl(s.url)
     reasons = [
         output.records[s.url + q]["reason"] for q in ("?post=tea", "?cursor=abc", "?print=yes")
     ]
-    assert reasons == ([None, None, Reason.VIEW] if rule == "all" else [Reason.NOFOLLOW] * 3)
+    assert reasons == ([None, None, Reason.VIEW] if is_followed else [Reason.NOFOLLOW] * 3)
 
 
 def test_the_summary_counts_the_pages_that_were_not_opened(app, crawl):
@@ -449,12 +459,24 @@ def test_a_check_finds_the_anchors_that_scripts_add_to_full_pages(app, crawl, ou
     assert sorted(s.asked) == sorted({*s.asked})
 
 
-def test_a_check_opens_no_page_without_a_place_for_more_links(site, crawl, monkeypatch):
+def test_a_check_without_a_browser_says_what_it_may_miss(site, crawl, monkeypatch):
     monkeypatch.setitem(sys.modules, "spider_plugins.render.browser", None)
-    s = site({"/": FULL.format("<div class=clear></div>"), "/app.js": js("")})
+    s = site({"/": ARTICLE, "/app.js": js("")})
     assert not any("script" in each for each in crawl(s.url, job="check").remarks)
-    s.routes["/"] = FULL.format("<div id=list></div>")
+    s.routes["/"] = FULL.format("")
     assert any("may be missing" in each for each in crawl(s.url, job="check").remarks)
+
+
+@pytest.mark.parametrize("job", ["check", "snapshot"])
+@pytest.mark.parametrize("is_inline", [False, True])
+def test_a_link_that_a_script_appends_needs_no_empty_element(app, crawl, output, job, is_inline):
+    code = """const a = document.createElement("a");
+        a.href = location.pathname + "-lost"; document.body.appendChild(a)"""
+    page = f"{ARTICLE}<script>{code}</script>" if is_inline else FULL.format("")
+    home = ARTICLE + links("/a", "/b") + "<script>var plain = 1</script>"
+    s = app({}, code, **{"/": home, "/a": page, "/b": page, "*": answer(status=404)})
+    crawl(s.url, job=job)
+    assert output.broken == [(f"{s.url}{name}-lost", s.url + name) for name in "ab"]
 
 
 @pytest.mark.parametrize(
