@@ -54,8 +54,8 @@ _SIGNS_OF_OTHERS = {
     # The commonest elements are ruled out first, which is quicker.
     "rare tag": """:not(span):not(a):not(div):not(code):not(li):is(video, audio, image, use, base,
         feimage, frame, object, param, template, area, embed, track, bgsound, input[src],
-        script[href])""",
-    "rare attribute": ":is([background], [data-bg], [data-background], [data-background-image])",
+        script[href], [background])""",
+    "rare attribute": ":is([data-bg], [data-background], [data-background-image])",
 }
 # A template's content is a pattern for scripts to fill in, unless it is a shadow root.
 _INERT = "template:not([shadowrootmode])"
@@ -102,7 +102,7 @@ def _first_pass(anchors: bool) -> _Pass:
     first = _Pass(_USUAL_GROUPS, _USUAL_COLUMNS)
     schema = _with_anchor_texts(first.schema, 'a[href]:not([href^="#"])')
     schema.field_all("code", "script::text")
-    schema.field("rare link", r":is(a, script)::attr(xlink\:href)")
+    schema.field("rare link", r"*::attr(xlink\:href)")
     for name, selector in _SIGNS_OF_OTHERS.items():
         schema.one(name, selector, {})
     if anchors:

@@ -4,8 +4,10 @@ import logging
 import os
 import re
 from contextlib import ExitStack, suppress
+from functools import lru_cache
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
+from typing import Any
 
 from spider_base.plugin import (
     Config,
@@ -14,6 +16,7 @@ from spider_base.plugin import (
     Outcome,
     Result,
     Summary,
+    Task,
 )
 from spider_base.text import csv_cell, json_line, spreadsheet_cell
 from spider_plugins.reports.page import ReportPage
@@ -96,7 +99,22 @@ def setup(spider: Crawl, options: Options) -> None:
 def line_of(result: Result) -> str:
     """As pages.jsonl has it."""
     task = result.task
-    record = {
+    if result.outcome is Outcome.SKIPPED and not result.packed_notes:
+        rest = _after_url(task.depth, task.referrer, result[1:])
+        return f'{{"url": {json_line(task.url)[:-1]}{rest}'
+    return json_line(_record_of(result))
+
+
+@lru_cache(maxsize=1024)
+def _after_url(depth: int, referrer: str | None, fields: tuple[Any, ...]) -> str:
+    """Most URLs may be skipped ones, and those of one page differ in nothing else."""
+    record = _record_of(Result(Task("", depth=depth, referrer=referrer), *fields))
+    return json_line(record).removeprefix('{"url": ""')
+
+
+def _record_of(result: Result) -> dict[str, object]:
+    task = result.task
+    record: dict[str, object] = {
         "url": task.url,
         "outcome": result.outcome,
         "reason": result.reason,
@@ -113,7 +131,7 @@ def line_of(result: Result) -> str:
     }
     if result.packed_notes:  # A name that starts with _ is a plug-in's own business.
         record |= {k: v for k, v in result.notes.items() if k[:1] != "_" and k not in record}
-    return json_line(record)
+    return record
 
 
 def _write_broken_links(spider: Crawl) -> None:
