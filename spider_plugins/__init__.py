@@ -40,6 +40,8 @@ def _features(config: Config) -> Iterator[tuple[str, Options]]:
     if config.output_directory and config.job == "snapshot" and not config.url_table:
         yield "resume_cookies", {}
     yield "posts", {}
+    if config.seeds.folders:
+        yield "redirects", {}
     draws = config.render == "always" or (config.render == "auto" and config.job != "warm")
     if draws and config.job != "check":  # A check sets it up itself, as it also draws for anchors.
         yield "render.pages", {}

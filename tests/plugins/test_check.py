@@ -355,3 +355,10 @@ def test_the_anchors_of_frames_icons_and_redirects_are_checked(site, check):
         (s.url + "a#lost", s.url),
         (s.url + "i.svg#none", s.url),
     ]
+
+
+def test_a_template_that_a_theme_has_left_in_the_folder_is_no_page(public, check, output):
+    template = "<!-- Generated. -->\n{% macro head() %}<link rel=stylesheet href='{{ path }}'>"
+    pages = {"index.html": "<p>Write {% this %}." + links("/dead"), "_static/macros.html": template}
+    check(public(pages))
+    assert output.broken == [("http://public.localhost/dead", "http://public.localhost/")]

@@ -1,5 +1,6 @@
 """job = check: every broken link and #anchor with its sources, and no false alarm."""
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from itertools import groupby
@@ -37,6 +38,7 @@ NO_BASE = "it leaves out the site's base path"
 _REFUSALS = {401, 402, 403, 405, 406, 407, 412, 418, 451, 999}
 _BROWSERS_COPE = Reason.NO_ISSUER, Reason.OLD_TLS
 _DOCUMENT = b"<!doctype html", b"<html"
+_TEMPLATE = re.compile(rb"(?s)\s*+(?:<!--.*?-->\s*+)*+\{[%#{]")  # As in Jinja, Liquid or Go.
 # Reasons for skipping a URL that the user did not choose.
 _NOT_BY_CHOICE = {Reason.ROBOTS_FAILED, Reason.NOFOLLOW, Reason.NOT_REACHED}
 _IMAGE_KEYS = {"image", "logo", "thumbnail", "thumbnailUrl", "primaryImageOfPage"}
@@ -59,6 +61,8 @@ def setup(spider: Crawl, options: Options) -> None:
     def look(page: Page) -> None:
         if reason := _wall(page):
             page.reject(reason, Outcome.UNVERIFIED)
+        elif _is_template(page) and config.seeds.is_in_folder(page.url):
+            page.reject("a template, not a page")
         elif _is_fallback(page):
             page.reject("the server sends an HTML page in its place", Outcome.BROKEN)
         elif page.location:
@@ -203,6 +207,11 @@ def _is_fallback(page: Page) -> bool:
     is_file = role & (Role.SCRIPT | Role.STYLE | Role.IMAGE) and not role & Role.PAGE
     is_page = page.is_html and page.in_scope and not page.failure and not page.location
     return bool(is_file and is_page) and page.body[:200].lstrip().lower().startswith(_DOCUMENT)
+
+
+def _is_template(page: Page) -> bool:
+    """Themes copy such files into a built site. Their links are yet to be filled in."""
+    return page.is_html and page.is_seed and bool(_TEMPLATE.match(page.body))
 
 
 def _list_known(results: Results, summary: Summary) -> None:
