@@ -260,10 +260,12 @@ class Spider(Crawl):
             return
         verdicts.find_broken_links(results)
         self._runner.call_once("review", summary)
-        verdicts.count(results, summary)
         summary.error = (
             summary.error or verdicts.seed_failure(results) or verdicts.shut_out(results)
         )
+        if summary.error and summary.ended_by is not Ending.TROUBLE:
+            results.forget_departures()
+        verdicts.count(results, summary)
         summary.status = 3 if summary.error else summary.status
         for name in ("finish", "report"):
             summary.seconds = time.monotonic() - began

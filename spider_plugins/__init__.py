@@ -54,6 +54,7 @@ def _features(config: Config) -> Iterator[tuple[str, Options]]:
         yield "duplicates.views", {}
     yield "duplicates.runaway", {}
     yield f"jobs.{config.job}", {}
+    yield "detours", {}
     if config.sitemaps:
         yield "sitemaps", {}
     if config.stores:

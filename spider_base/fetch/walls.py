@@ -5,11 +5,13 @@ import re
 import threading
 from itertools import islice
 
+from spider_base.messages import PERMANENT
 from spider_base.page import Page
 from spider_base.values import Result, Task
 
 _CHALLENGE_HEADERS = "cf-mitigated", "x-amzn-waf-action", "x-datadome", "x-vercel-mitigated"
 _CHALLENGE_TEXT = re.compile(rb"(?i)just a moment\.\.\.|cf-chl|checking your browser|incapsula")
+_CAPTCHA = re.compile(r"(?i)[^?]*captcha(\.\w+|/)?(\?|$)")
 _MANY = 5  # Bodies that one new body replaces, before it is taken for a notice.
 _LARGEST = 100_000  # Bytes in a notice that differs with each request.
 _UNSTEADY = re.compile(r"[\d/]")
@@ -17,6 +19,8 @@ _MOST_REMEMBERED = 10_000
 
 
 def is_challenge(page: Page) -> bool:
+    if page.location and page.status not in PERMANENT:
+        return bool(_CAPTCHA.match(page.location)) and "captcha" not in page.url.lower()
     if page.status not in (202, 401, 403, 405, 503):
         return False
     named = any(name in page.headers for name in _CHALLENGE_HEADERS)

@@ -179,6 +179,10 @@ class Results:
         self._state.all("DELETE FROM broken")
         return map(BrokenLink._make, self._state.each("SELECT * FROM taken ORDER BY rowid"))
 
+    def forget_departures(self) -> None:
+        """A crawl that has failed as a whole is no proof that a page is gone."""
+        self._state.all("UPDATE JOB_results SET change = NULL WHERE change IN (?, ?)", *DEPARTURES)
+
     def amend(self, url: str, outcome: Outcome, reason: str) -> None:
         """Change a verdict in the light of the whole crawl."""
         self._state.all(

@@ -11,7 +11,11 @@ _SURELY = re.compile(r"(?i)\?|log.?in|sign.?in")  # A page may also have moved t
 
 
 def leads_to_login(page: Page) -> bool:
-    """Whether this is a redirect from an ordinary URL to one that is named like a login."""
-    if not (page.location and LOGIN_URL.search(page.location)) or LOGIN_URL.search(page.url):
+    return is_way_to_login(page.url, page.location or "", page.status)
+
+
+def is_way_to_login(url: str, target: str, status: int | None) -> bool:
+    """Whether a redirect leads from an ordinary URL to one that is named like a login."""
+    if not LOGIN_URL.search(target) or LOGIN_URL.search(url):
         return False
-    return page.status not in PERMANENT or bool(_SURELY.search(page.location))
+    return status not in PERMANENT or bool(_SURELY.search(target))

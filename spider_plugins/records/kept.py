@@ -45,7 +45,8 @@ def has_gaps(spider: Crawl, summary: Summary) -> bool:
 
 def _stand_in(spider: Crawl, result: Result) -> Result | None:
     """The last good result of a page that has failed, or that redirects for the time being."""
-    if result.outcome is Outcome.OK or result.status in (404, 410, *PERMANENT):
+    has_left = result.status in (404, 410, *PERMANENT) and result.outcome is not Outcome.UNVERIFIED
+    if result.outcome is Outcome.OK or has_left:
         return None
     earlier = spider.results.earlier(result.url)
     return earlier if earlier and earlier.change != Change.GONE else None
