@@ -41,11 +41,16 @@ def _lack(spider: Crawl, result: Result) -> str | None:
         return f"it is no sitemap, but {end.content_type}"
     if result.referrer and not result.referrer.endswith("/robots.txt"):
         return None  # An index often has empty parts, so they are judged together.
-    first = None
+    first = dead = None
     for url in _listed(spider, end, {end.url}):
-        if spider.in_scope(url):
+        if not spider.in_scope(url):
+            first = first or url
+        elif (page := spider.results.final(url)) and page.outcome is Outcome.BROKEN:
+            dead = dead or url
+        else:
             return None
-        first = first or url
+    if dead:
+        return f"it lists only broken pages, such as {dead}"
     return f"it lists only pages out of scope, such as {first}" if first else "it lists no page"
 
 

@@ -163,7 +163,9 @@ def _with_scheme(text: str) -> str:
     host, port = match.groups()
     if not (port or "." in host or host.lower() == "localhost" or host.startswith("[")):
         hint = f"; did you mean --job {host}?" * (host in ("snapshot", "check", "warm"))
-        raise ValueError(f"{host!r} is not a URL, and there is no such folder{hint}")
+        raise ValueError(
+            f"{text.rpartition('@')[2]!r} is not a URL, and there is no such folder{hint}"
+        )
     return f"{'https' if port in (None, '443') else 'http'}://{text}"
 
 

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from spider_base.config.seeds import Seeds
 from spider_base.errors import PageError
 from spider_base.fetch.folders import StaticSite
-from spider_base.markup.scan import scan
+from spider_base.markup.scan import Scan, scan
 from spider_base.urls import resolve, target_of
 from spider_base.values import Kind
 
@@ -40,16 +41,18 @@ def place(seeds: Seeds, site_url: str | None, output: Path | None, *, is_check: 
 
 
 def find_address(site: StaticSite, pages: list[str]) -> str | None:
-    """The address on which the folder's canonical links agree, or else its sitemap."""
+    """The address on which the folder's canonical links agree, or else its sitemap or links."""
     canonicals: list[str | None] = []
     assets: list[str] = []
+    linked: list[str] = []
     for page in _sample(pages):
         file = site.file_at(page)
         found = scan(_read(file), None)
         assets += (href for kind in (Kind.STYLE, Kind.SCRIPT) for href in found.hrefs.get(kind, ()))
+        linked += _link_votes(site, found)
         if url := resolve(found.canonical or ""):
             canonicals.append(next((base for base, at in _splits(site, url) if at == file), None))
-    for votes in (canonicals, _sitemap_votes(site)):
+    for votes in (canonicals, _sitemap_votes(site), linked):
         counts = Counter(votes)
         for base, count in counts.most_common(1):
             if base and count > _CLEAR * counts.total() and _is_built_for(base, site, assets):
@@ -58,13 +61,24 @@ def find_address(site: StaticSite, pages: list[str]) -> str | None:
 
 
 def _sitemap_votes(site: StaticSite) -> Iterator[str | None]:
-    for path in sorted(site.root.glob("sitemap*.xml*")):
+    """A site in several languages has a sitemap in the folder of each."""
+    for path in sorted([*site.root.glob("sitemap*.xml*"), *site.root.glob("*/sitemap.xml")]):
         from spider_base.markup.sitemaps import read_sitemap  # It loads lxml.
 
         with suppress(PageError):
-            hrefs = read_sitemap(_read(site.file_at(path.name)))[0].get(Kind.LISTED, {})
+            hrefs = read_sitemap(_read(site.file_at(path.relative_to(site.root).as_posix())))[
+                0
+            ].get(Kind.LISTED, {})
             for url in filter(None, map(resolve, _sample(list(hrefs)))):
                 yield next((base for base, _ in _splits(site, url)), None)
+
+
+def _link_votes(site: StaticSite, page: Scan) -> Iterator[str]:
+    """Where its own stylesheets are said to be, if its links lead there too. A CDN has no page."""
+    for url in filter(None, map(resolve, page.hrefs.get(Kind.STYLE, ()))):
+        for base, _ in islice(_splits(site, url), 1):
+            if any(href.startswith(base) for href in page.hrefs[Kind.PAGE]):
+                yield base
 
 
 def _splits(site: StaticSite, url: str) -> Iterator[tuple[str, str]]:

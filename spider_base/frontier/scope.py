@@ -72,12 +72,12 @@ class Scope:
         folders = self._folders.setdefault(site_of(url), Counter())
         if self._config.scope != "prefix":
             return not known
-        if (
-            moved_from and url == moved_from + "/"
-        ):  # The seed was a folder, typed without its slash.
-            folders -= Counter([target_of(folder_of(moved_from))])
+        if moved_from == url + "/":  # The site spells its folders without a slash.
+            return False
+        if moved_from and url == moved_from + "/":  # The seed was a folder, typed without one.
+            folders -= Counter([_prefix_of(moved_from)])
             known = False
-        folders[target_of(folder_of(url))] += 1
+        folders[_prefix_of(url)] += 1
         return not known
 
     def contains(self, url: str) -> bool:
@@ -86,8 +86,8 @@ class Scope:
             return False
         if scope == "host":
             return site in self._folders
-        if scope == "prefix":
-            path, folders = target_of(folder_of(url)), self._folders.get(site, ())
+        if scope == "prefix":  # /docs is in the folder /docs/.
+            path, folders = target_of(url).partition("?")[0] + "/", self._folders.get(site, ())
             return any(path[: end + 1] in folders for end, c in enumerate(path) if c == "/")
         while scope == "domain" and site and site not in self._folders:
             site = site.partition(".")[2]
@@ -163,14 +163,22 @@ class Scope:
         if (wanted := self._config.follow_url) and not matches(wanted, url):
             return Reason.NOT_FOLLOWED
         if self._tools and kind in (Kind.PAGE, Kind.NOFOLLOW) and matches(self._tools, url):
-            return Reason.TOOL
+            return None if self._seeds.is_in_folder(url) else Reason.TOOL
         return None
 
     def _is_action(self, url: str) -> bool:
-        return bool(self._acts and self._acts.search(target_of(url)) and not _STATIC.match(url))
+        """To read a file does nothing, whatever its name."""
+        is_named = self._acts and self._acts.search(target_of(url))
+        return bool(is_named and not _STATIC.match(url) and not self._seeds.is_in_folder(url))
 
     def _is_ignored(self, url: str) -> bool:
         return bool(self._ignored) and any(matches(each, url) for each in self._ignored)
+
+
+def _prefix_of(seed: str) -> str:
+    """Its folder. /docs is taken for /docs/, as nobody asks for a prefix to get the whole host."""
+    path = target_of(seed).partition("?")[0]
+    return path + "/" if re.fullmatch(r"/[^/.]+", path) else target_of(folder_of(seed))
 
 
 def _ignore_pattern(entry: str) -> str:

@@ -15,6 +15,7 @@ from spider_base.plugin import (
     Options,
     Outcome,
     Page,
+    Reason,
     Request,
     Role,
     Summary,
@@ -89,6 +90,11 @@ def _judge(spider: Crawl, summary: Summary) -> None:
     failed.printed = False  # They are among the broken links, which only --quiet leaves out.
     if refused.problem:
         summary.remarks.append("Most pages were refused: a firewall or a rate limit may block us.")
+    if summary.reasons[Outcome.SKIPPED, Reason.NOFOLLOW] > pages:
+        hidden = summary.table("Not warmed, as obey_robots = yes", "URL", "Reason", problem=True)
+        for result in spider.results.where(Outcome.SKIPPED):
+            if result.cause is Reason.NOFOLLOW:
+                hidden.add(result.url, result.reason)
     summary.figures["failed"] = f"{failed.total:,}"
     summary.status = summary.status or int(bool(failed.total or refused.problem))
 
@@ -109,6 +115,7 @@ def _tell_cache(spider: Crawl, summary: Summary) -> None:
             if after == "miss" or (after == "unknown" and cause):
                 variant = "" if name == "default" else f" ({name})"
                 cold.add(result.url, (cause or "no header says why") + variant)
+    cold.problem = not states[1]["hit"]
     for when, seen, seconds in zip(("before", "after"), states, times, strict=True):
         if seen.keys() - {"unknown"}:
             summary.figures[f"hits {when}"] = f"{seen['hit'] / seen.total():.0%}"

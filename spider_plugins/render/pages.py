@@ -9,6 +9,7 @@ import re
 import threading
 import time
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -24,6 +25,7 @@ from spider_base.plugin import (
     Crawl,
     CrawlError,
     Kind,
+    Link,
     Options,
     Outcome,
     Page,
@@ -199,11 +201,24 @@ class Renderer:
                 page.postpone()
         if self._no_browser and self._config.render == "always":
             raise CrawlError(f"render = always needs a browser, but {self._no_browser}")
-        page.followed += loads.links.copy().values()
+        loaded = loads.links.copy().values()
+        page.followed += (
+            self._to_check(loaded) if is_probe and self._config.job == "check" else loaded
+        )
         for url in (*drawing.links, drawing.moves_to or "") if drawing else ():
             if url and not url.startswith(page.url + "#"):
                 page.follow(url)
         return loads, drawing
+
+    def _to_check(self, loaded: Iterable[Link]) -> Iterator[Link]:
+        """Of an ordinary page. Its images have their sources in its markup and its stylesheets.
+
+        What its scripts miss in a folder may come from the host, as an API or statistics do.
+        """
+        for link in loaded:
+            if link.kind is not Kind.IMAGE:
+                is_file = self._config.seeds.is_in_folder(link.url)
+                yield link.replace(kind=Kind.GUESS) if is_file else link
 
     def _started(self) -> "Browser | None":
         with self._lock:

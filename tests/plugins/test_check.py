@@ -362,3 +362,52 @@ def test_a_template_that_a_theme_has_left_in_the_folder_is_no_page(public, check
     pages = {"index.html": "<p>Write {% this %}." + links("/dead"), "_static/macros.html": template}
     check(public(pages))
     assert output.broken == [("http://public.localhost/dead", "http://public.localhost/")]
+
+
+def test_in_a_folder_links_named_like_actions_or_tools_are_checked(public, check, output):
+    dead = "add-to-cart.html", "delete", "login.html?next=/", "recipe.html?print=1"
+    check(public({"index.html": links(*dead)}))
+    assert [url.partition(".localhost/")[2] for url, _ in output.broken] == list(dead)
+
+
+def test_the_error_page_may_name_itself_as_generators_do(public, check, output):
+    page = "<link rel=canonical href=/404/>" + links("/lost", "#0", "#_")
+    check(public({"index.html": "Home", "404.html": page}))
+    assert [url for url, _ in output.broken] == ["http://public.localhost/lost"]
+
+
+@pytest.mark.parametrize("href", ["httsp://a.example", "localhost:4000/a", "mailo:a@b.example"])
+def test_a_scheme_that_is_a_slip_is_no_valid_url(public, check, output, href):
+    check(public({"index.html": links(href, "ssh://a.example", "tel:4000", "mailto:a@b.example")}))
+    assert [url for url, _ in output.broken] == [href]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"en/sitemap.xml": "<urlset><url><loc>https://a.example/b/en/</loc></url></urlset>"},
+        {
+            "en/a.html": "<link rel=stylesheet href=https://a.example/b/s.css>"
+            + links("https://a.example/b/")
+        },
+    ],
+)
+def test_a_folder_tells_its_address_by_inner_sitemaps_or_its_links(public, check, output, files):
+    pages = {"index.html": links("https://a.example/b/lost"), "en/index.html": "Hi", "s.css": ""}
+    check(public(pages | files), external="none")
+    assert output.broken == [("https://a.example/b/lost", "https://a.example/b/")]
+
+
+def test_the_host_of_a_folders_stylesheets_alone_is_not_its_address(public, spider):
+    files = {"index.html": "<link rel=stylesheet href=https://cdn.example/s.css>", "s.css": ""}
+    assert spider(public(files), job="check").config.seeds.site_url is None
+
+
+def test_a_folder_that_was_built_for_a_base_path_gets_a_hint(public, check):
+    files = {"index.html": links("/repo/a", "/repo/b"), "a.html": "A", "b.html": "B"}
+    assert any("--site-url https://example.com/repo/" in r for r in check(public(files)).remarks)
+
+
+def test_a_quiet_check_prints_the_links_that_a_catch_all_page_answers(site, command):
+    s = site({"*": "<h1>Home</h1>" + links("/abuot")})
+    assert s.url + "abuot" in command(s.url, "--job", "check", "--quiet")[1]

@@ -558,3 +558,21 @@ def test_a_search_page_that_waits_for_a_query_keeps_its_scripts(app, crawl, outp
     crawl(s.url)
     assert output.records[s.url + "search.html"]["outcome"] == "ok"
     assert "<script" in (output.path / "offline/search.html").read_text()
+
+
+def test_what_a_full_page_misses_in_a_folder_may_come_from_the_host(public, crawl, output):
+    servers.program("chromium")
+    code = """fetch("/api/me"); const script = document.createElement("script");
+        script.src = "/_host/statistics.js"; document.head.append(script)"""
+    page = "<link rel=stylesheet href=/s.css>" + FULL.format("")
+    files = {"index.html": page, "app.js": code, "s.css": "p { background: url(lost.png) }"}
+    crawl(public(files), job="check")
+    assert output.broken == [("http://public.localhost/lost.png", "http://public.localhost/s.css")]
+
+
+def test_one_slip_in_a_template_keeps_no_other_page_from_being_opened(app, crawl, output):
+    pages = {f"/{n}": FULL.format(links("#main")) for n in range(MAX_DRAWN_IN_VAIN + 1)}
+    routes = {"/y": ARTICLE + links("/z#late"), "/z": FULL.format("<h2>Late</h2>")}
+    code = "document.querySelector('h2')?.setAttribute('id', 'late')"
+    crawl(app({}, code, **pages, **routes, **{"/": ARTICLE + links(*pages, "/y")}).url, job="check")
+    assert {url.partition("#")[2] for url, _ in output.broken} == {"main"}

@@ -206,3 +206,17 @@ def test_a_gzipped_list_that_breaks_off_is_told(site, command, cut, exit_status)
     assert (status, "breaks off" in printed) == (exit_status, bool(cut))
     assert {path for path in s.asked if path.startswith("/p")} == set(list(pages)[: 9 - bool(cut)])
     assert set(s.asked) <= {"/", "/robots.txt", "/sitemap.xml", *pages}
+
+
+def test_a_sitemap_of_dead_pages_fails(site, crawl):
+    s = site({})
+    s.routes["/sitemap.xml"] = text(f"{s.url}a\n{s.url}b")
+    assert crawl(s.url + "sitemap.xml", job="warm").status == 1
+    s.routes["/b"] = "Page"
+    assert crawl(s.url + "sitemap.xml", job="warm").status == 0
+
+
+@pytest.mark.parametrize("headers", [{"X_Robots_Tag": "nofollow"}, {"X_Cache": "MISS"}])
+def test_a_quiet_night_that_has_warmed_next_to_nothing_is_told(site, command, headers):
+    s = site({"*": answer(links("/a", "/b"), **headers)})
+    assert s.url + "a" in command(s.url, "--job", "warm", "--verify-cache", "--quiet")[1]

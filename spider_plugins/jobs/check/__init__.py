@@ -1,6 +1,7 @@
 """job = check: every broken link and #anchor with its sources, and no false alarm."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from itertools import groupby
@@ -25,7 +26,7 @@ from spider_base.plugin import (
     status_text,
 )
 from spider_base.text import counted, near
-from spider_base.urls import resolve, target_of
+from spider_base.urls import origin_of, resolve, target_of
 from spider_plugins.forms.walls import leads_to_login
 from spider_plugins.jobs import soft_404
 from spider_plugins.jobs.accept import ask_as_browser
@@ -39,6 +40,8 @@ _REFUSALS = {401, 402, 403, 405, 406, 407, 412, 418, 451, 999}
 _BROWSERS_COPE = Reason.NO_ISSUER, Reason.OLD_TLS
 _DOCUMENT = b"<!doctype html", b"<html"
 _TEMPLATE = re.compile(rb"(?s)\s*+(?:<!--.*?-->\s*+)*+\{[%#{]")  # As in Jinja, Liquid or Go.
+# Generators give 404.html the canonical link /404/, at which no one asks for it.
+_ERROR_PAGE = re.compile(r"\S+/404\.html \S+/404/?")
 # Reasons for skipping a URL that the user did not choose.
 _NOT_BY_CHOICE = {Reason.ROBOTS_FAILED, Reason.NOFOLLOW, Reason.NOT_REACHED}
 _IMAGE_KEYS = {"image", "logo", "thumbnail", "thumbnailUrl", "primaryImageOfPage"}
@@ -63,6 +66,8 @@ def setup(spider: Crawl, options: Options) -> None:
             page.reject(reason, Outcome.UNVERIFIED)
         elif _is_template(page) and config.seeds.is_in_folder(page.url):
             page.reject("a template, not a page")
+        elif page.status == 404 and _ERROR_PAGE.fullmatch(f"{page.referrer} {page.url}"):
+            page.reject("the error page's name for itself")
         elif _is_fallback(page):
             page.reject("the server sends an HTML page in its place", Outcome.BROKEN)
         elif page.location:
@@ -106,6 +111,7 @@ def setup(spider: Crawl, options: Options) -> None:
         if len(broken) > new:
             summary.figures["known"] = f"{len(broken) - new:,}"
             _list_known(spider.results, summary)
+        _hint_at_base(spider, summary, broken)
         _list_doubts(spider.results, summary)
         _list_blind_spots(spider, summary)
         summary.error = summary.error or _unseen_seed(spider.results)
@@ -214,6 +220,21 @@ def _is_template(page: Page) -> bool:
     return page.is_html and page.is_seed and bool(_TEMPLATE.match(page.body))
 
 
+def _hint_at_base(spider: Crawl, summary: Summary, broken: Iterable[str]) -> None:
+    """A folder that was built for a base path lacks all that its pages name from the root."""
+    seeds, bases = spider.config.seeds, Counter[str]()
+    for url in () if seeds.site_url else filter(seeds.is_in_folder, broken):
+        base, slash, rest = target_of(url)[1:].partition("/")
+        if slash and rest and "#" not in rest and spider.file_for(f"{origin_of(url)}/{rest}"):
+            bases[base] += 1
+    for base, count in bases.most_common(1):
+        if count > 1:
+            summary.remarks.append(
+                f"{count:,} broken links would work without /{base}/. If the site will live "
+                f"there, give its address: --site-url https://example.com/{base}/"
+            )
+
+
 def _list_known(results: Results, summary: Summary) -> None:
     table = summary.table("Known from the baseline", *summary.broken_links.columns)
     table.file = summary.broken_links.file
@@ -249,7 +270,8 @@ def _list_blind_spots(spider: Crawl, summary: Summary) -> None:
     if spider.recall("broken") is None:  # The owner's own rules are told once.
         reasons.add(Reason.DISALLOWED)
     for result in spider.results.where(Outcome.UNVERIFIED):
-        if result.in_scope and (result.is_refused or result.is_retryable):
+        is_unseen = result.is_refused or result.is_retryable or result.reason == soft_404.REASON
+        if result.in_scope and is_unseen:
             table.add(result.url, result.reason, result.referrer)
     for result in spider.results.where(Outcome.SKIPPED):
         if result.cause in reasons and spider.in_scope(result.url):

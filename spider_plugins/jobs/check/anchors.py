@@ -1,6 +1,7 @@
 """Faults that cost no request: an #anchor that its page lacks, and a link that is no URL."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain
@@ -19,11 +20,15 @@ if TYPE_CHECKING:
 MAX_DRAWN_IN_VAIN = 12  # Pages in a row whose scripts made none of the anchors that they lacked.
 NO_ANCHOR = "no such anchor"
 MALFORMED = "not a valid URL"
-# These parse, but lead no visitor anywhere: a file of the author's, or a slip in "https".
-_SLIP = re.compile(r"(?i)\s*((file:/*)?[a-z]:[\\/]|file:/+(users|home)/|(?!https?:)h*t+p+s*:/)")
+# These parse, but lead no visitor anywhere.
+_SLIP = re.compile(
+    r"""(?ix)\s*( (file:/*)?[a-z]:[\\/] | file:/+(users|home)/  # A file of the author's.
+    | (?!https?:)(h*t+p+s*|h[tps]{3,5}):/ | (mailo|mailt|maito|malito|mialto):  # A typo.
+    | (localhost|www\.[\w.-]+):\d+(/|$) )  # A host with its port, taken for a scheme."""
+)
 # Fragments that are no anchors: the top, a script's route or state, a text fragment,
-# a view of an SVG.
-_NOT_AN_ANCHOR = re.compile(r"(?i)top$|[!/?]|[\w-]+=|svgView\(|$")
+# a view of an SVG, and stand-ins for a click.
+_NOT_AN_ANCHOR = re.compile(r"(?i)(top|0|_)$|[!/?]|[\w-]+=|svgView\(|$")
 _EMBEDS = ":is(iframe, frame)::attr(src)", "use::attr(href)", r"use::attr(xlink\:href)"
 _SANITIZED = "user-content-"  # GitHub's prefix for ids, which a script on the page makes up for.
 
@@ -75,24 +80,29 @@ class _LateAnchors:
     """Those that the scan cannot see. They are looked for only in a page that lacks one."""
 
     def __init__(self, sources: Sources, renderer: "Renderer | None") -> None:
-        self._sources, self._renderer, self._in_vain = sources, renderer, 0
+        self._sources, self._renderer = sources, renderer
+        self._in_vain = Counter[bool]()  # By whether an earlier page has lacked that anchor too.
+        self._lacked: set[str] = set()
         self._known: dict[str, set[str]] = {}
 
     def has_any(self, page: Result, names: set[str], served: frozenset[str]) -> bool:
         if page.url not in self._known:
             body = self._sources.body(page)
-            late = {*body_ids(body, page.content_type), *self._drawn(page, body)}
+            drawn = self._drawn(page, body, is_repeat=names <= self._lacked)
+            late = {*body_ids(body, page.content_type), *drawn}
+            self._lacked |= names
             self._known[page.url] = late - served
         if is_found := not names.isdisjoint(self._known[page.url]):
-            self._in_vain = 0
+            self._in_vain.clear()
         return is_found
 
-    def _drawn(self, page: Result, body: bytes) -> list[str]:
+    def _drawn(self, page: Result, body: bytes, *, is_repeat: bool) -> list[str]:
+        """One slip in a template must not use up the pages that may be opened for others."""
         is_plain = "html" in (page.content_type or "") and not self._sources.was_drawn(page)
-        if not (self._renderer and is_plain and self._in_vain < MAX_DRAWN_IN_VAIN):
+        if not (self._renderer and is_plain and self._in_vain[is_repeat] < MAX_DRAWN_IN_VAIN):
             return []
         drawn = self._renderer.drawn_copy_of(page, body)
-        self._in_vain += bool(drawn)
+        self._in_vain[is_repeat] += bool(drawn)
         return drawn.scan(anchors=True).anchors if drawn else []
 
 

@@ -35,6 +35,15 @@ def test_a_folder_typed_without_its_slash_is_still_the_prefix(site, crawl):
     assert s.asked == ["/docs", "/docs/", "/docs/a"]
 
 
+@pytest.mark.parametrize("seed", ["docs", "docs/", "v1/docs/"])
+def test_a_site_that_spells_folders_without_a_slash_keeps_the_prefix(site, crawl, seed):
+    folder = "/" + seed.rstrip("/")
+    page = links(folder + "/a", folder + "-old", "/v1/blog")
+    s = site({folder + "/": moved(folder, 308), "*": page})
+    crawl(s.url + seed, scope="prefix")
+    assert set(s.asked) == {"/" + seed, folder, folder + "/a"}
+
+
 @pytest.mark.parametrize(
     ("entry", "ignored", "spared"),
     [
