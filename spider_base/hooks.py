@@ -48,6 +48,8 @@ class Hooks:
     def _add(self, name: str, hook: _Hook) -> _Hook:
         if inspect.iscoroutinefunction(hook):
             raise TypeError("hooks are called from threads, and cannot be async")
+        if inspect.isgeneratorfunction(hook):
+            raise TypeError("a hook cannot yield; call page.emit() or page.follow() instead")
         self._hooks[name].append(hook)
         return hook
 

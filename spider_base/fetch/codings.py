@@ -5,6 +5,7 @@ urllib3's decoders take a cut gzip, deflate or br stream for a whole one. Here i
 
 import zlib
 from collections.abc import Callable, Iterator
+from itertools import chain, tee
 from typing import Any
 
 import brotli
@@ -57,6 +58,16 @@ def decoded(chunks: Iterator[bytes], content_encoding: str) -> Iterator[bytes]:
         if coding := _CODINGS.get(name.strip()):
             chunks = _decompress(chunks, *coding)
     return chunks
+
+
+def decoded_archive(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """A .gz file that is sent as gzip. Many servers mean its own packing, which has to stay."""
+    raw, copy = tee(chunks)
+    content = decoded(copy, "gzip")
+    start = next(content, b"")
+    rest = chain([start], content) if start.startswith(b"\x1f") else raw
+    del raw, copy, content  # The one that is not read would keep all chunks.
+    yield from rest
 
 
 def _decompress(

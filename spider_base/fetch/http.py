@@ -18,7 +18,7 @@ from spider_base.errors import ConfigError, PageError
 from spider_base.fetch import open_files
 from spider_base.fetch.adapter import Adapter
 from spider_base.fetch.choices import Choices
-from spider_base.fetch.codings import decoded
+from spider_base.fetch.codings import decoded, decoded_archive
 from spider_base.fetch.cookies import Cookies
 from spider_base.messages import CHUNK, Request, Response
 from spider_base.reasons import Reason
@@ -75,7 +75,11 @@ class HttpFetcher:
             address, *fragment = location.partition("#")
             address = home.in_public(resolve_header(address, url) or address)
             raw.headers["Location"] = address + "".join(fragment)
-        chunks = decoded(self._body(raw), raw.headers.get("content-encoding", ""))
+        body, coding = self._body(raw), raw.headers.get("content-encoding", "")
+        is_archive = coding in ("gzip", "x-gzip") and url.endswith((".tar.gz", ".tgz"))
+        # Without a length, only unpacking shows whether it is whole.
+        is_kept = is_archive and raw.length_remaining
+        chunks = decoded_archive(body) if is_kept else decoded(body, coding)
         sent = getattr(raw, "sent", None) or time.monotonic()
         return Response(url, raw.status, raw.headers, chunks, raw.length_remaining, raw.close, sent)
 

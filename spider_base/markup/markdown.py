@@ -7,11 +7,12 @@ density of text would lose lists of links, and the short sections of a manual.
 import re
 from collections.abc import Iterator
 from functools import cache
-from itertools import chain, filterfalse, zip_longest
+from itertools import chain, filterfalse, takewhile, zip_longest
 
 from turbohtml import Element, Markdown, Text, parse
 
 from spider_base.markup.formulas import tex_of
+from spider_base.markup.tree import ON_A_CLICK
 from spider_base.urls import resolve, target_of
 
 _OPTIONS = Markdown(tables=Markdown.Tables(cell_blocks="text"), inline=Markdown.Inline(sup="^"))
@@ -23,17 +24,19 @@ _MAIN = (
 )
 # These may hold only a part of it, so they count if they have most of the text that is no menu.
 _PERHAPS = "#main-content, #maincontent, .main-content", "#content, #main", "article"
+_UNSEEN = '[class*="-"]:is(.screen-reader-text, .sr-only, .visually-hidden)'
 # Each class costs time on every element that it is tried on, so most are tried on few.
-_NEVER = """script, style, noscript, svg, select, textarea, dialog, iframe, template,
+_NEVER = f"""script, style, noscript, svg, select, textarea, dialog, iframe, template,
     x-template:not([shadowrootmode]), button:not([aria-expanded], [class*=accordion],
-    [class*=collaps], [class*=question], :is(h2, h3, h4, h5, dt, p) *),
+    [class*=collaps], [class*=question], [class*=faq], :is(h2, h3, h4, h5, dt, p) *),
     a:is(.headerlink, .hash-link, .id_link, .mw-jump-link, .comment-reply-link, .skip-link),
     a[class*=anchor]:is(.header-anchor, .anchorjs-link, .anchor-link, .sl-anchor-link),
-    [class*="-"]:is(.screen-reader-text, .sr-only, .visually-hidden):not(td *),
-    [class^=l]:is(.lnt, .linenos, .lineno, .line-numbers-wrapper, [class*=language-] > .lang),
-    [hidden]:not([hidden=until-found], [role=tabpanel], [role=region], [aria-labelledby],
-    [id^="S:"]), td.gutter, div:is(#siteSub, .magnify), [aria-hidden=true].katex-html,
+    [class^=l]:is(.lnt, .linenos, .lineno, .line-numbers-wrapper, pre .ln,
+    [class*=language-] > .lang), {_UNSEEN}:not(td *),
+    td.gutter, div:is(#siteSub, .magnify), [aria-hidden=true].katex-html,
     span[class*=edit].mw-editsection"""
+_HIDDEN = '[hidden]:not([role=region], [aria-labelledby], [id^="S:"])'
+_NAMES = "class", "id", "role", "hidden"
 _FOR_LAYOUT = "table:not(:has(th)):has(pre, ul, ol, table, h1, h2, h3, p + p)"
 _MENUS = """nav:not(.contents), aside:has(nav),
     footer:not(blockquote *, figure *, [class*=footnote]),
@@ -42,7 +45,7 @@ _MENUS = """nav:not(.contents), aside:has(nav),
     .pager, .md-sidebar, .printfooter, .catlinks, .comment-respond, .sharedaddy, #toc)"""
 _AROUND = ":is(header, aside):not(article *, section *, .footnote)"
 _NAMED = re.compile(
-    r"(?i)(^|\s)(\w+[-_])?(\w*nav|navbar|navigation|menu|sidebar|banner|footer|header|masthead"
+    r"(?i)(^|\s)(?!category-|tag-)(\w+[-_])?(\w*nav|navbar|navigation|menu|sidebar|banner|footer|header|masthead"
     r"|cookie\w*)"
     r"([-_](bar|banner|notice|consent|wrap\w*|container))?(\s|$)"
 )
@@ -70,7 +73,7 @@ def markdown_of(text: str, base: str, content: str | None = None) -> str:
         _unlink_title(body, base)
         main = _main_of(body)
         is_all_menu = not _has_text(main)
-        parts = parse(text).select("body") if is_all_menu else [main]
+        parts = parse(text).select("body") if is_all_menu else [*_lead(body, main), main]
     return "\n\n".join(filter(None, (_written(part, base) for part in parts))) + "\n"
 
 
@@ -110,6 +113,19 @@ def _main_of(body: Element) -> Element:
     return next((each for each in likely if _has_all_sections(each, body)), body)
 
 
+def _lead(body: Element, main: Element) -> list[Element]:
+    """The page's own heading and the paragraphs after it, if they stand above the main content."""
+    heading = None if main.select_one("h1") else body.select_one("h1:not(:has(a))")
+    title = body.parent.select_one("title") if heading and body.parent else None
+    if heading and title and title.text.strip().startswith(heading.text.strip()):
+        return [heading, *takewhile(lambda each: each.tag == "p", _elements_after(heading))]
+    return []
+
+
+def _elements_after(element: Element) -> Iterator[Element]:
+    return (each for each in element.next_siblings if isinstance(each, Element))
+
+
 def _has_all_sections(element: Element, body: Element) -> bool:
     """Beside it, only blocks of links may have a heading."""
     if body.select_one("h1") and not element.select_one("h1"):
@@ -144,6 +160,7 @@ def _is_named(element: Element) -> bool:
 
 
 def _written(element: Element, base: str) -> str:
+    _keep_what_is_shown(element)
     element.remove(_NEVER)
     for link in element.select(':is(h1, h2, h3, h4, h5, h6) a[href^="#"]'):
         if link.text.strip() in _MARKS:
@@ -182,6 +199,19 @@ def _written(element: Element, base: str) -> str:
     text = element.to_markdown(_OPTIONS).replace("&#160;", " ").replace("\xa0", " ")
     pieces = zip_longest(text.split(_FORMULA), formulas, fillvalue="")
     return "".join(chain.from_iterable(pieces))
+
+
+def _keep_what_is_shown(element: Element) -> None:
+    """At once or on a click. Where only a screen reader gets it as text, that text stands in."""
+    for hidden in element.select(_HIDDEN):
+        if not any(ON_A_CLICK.search(hidden.attr(name) or "") for name in _NAMES):
+            hidden.extract()
+    for icon in element.select("td svg[aria-label]"):
+        icon.replace_with(Text(icon.attr("aria-label") or ""))
+    for spoken in element.select(f"{_UNSEEN}:has(+ [aria-hidden=true])"):
+        if re.search(r"\d", (drawn := next(_elements_after(spoken))).text):  # As 19<sup>99</sup>.
+            drawn.extract()
+            spoken.unwrap()
 
 
 def _is_grid(table: Element) -> bool:

@@ -5,17 +5,21 @@ case or Unicode form clash, as they would on macOS and Windows.
 """
 
 import posixpath
+import re
 import sqlite3
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
+from urllib.parse import quote
 
 from spider_base.names import hash_tag, own_name, safe_name
 from spider_base.plugin import Result
 from spider_base.urls import folder_of, site_of, target_of
+from spider_plugins.offline.headers import FILE_NAME
 
 _HTML = ".html", ".htm"
 _BINDING = ".xhtml", ".css", ".svg", ".js", ".mjs", ".pdf"  # Browsers go by these endings.
+_ACTIVE = re.compile(r"(?i)^[^.]*$|\.(\w?html?|svg|xml|css|m?js|php\d?)$")
 _LONGEST = 500  # Characters in all folders.
 _FOLDER = "/"  # In place of a digest.
 
@@ -113,6 +117,9 @@ class Names:
         stem = kept.removesuffix(ending).removesuffix(tag)
         hashed = stem + tag + ending
         own, is_html = own_name(last), ending.lower() in _HTML
+        if (mark or not last.endswith(ending)) and (given := _download_name(saved, ending)):
+            yield folder + given
+            yield folder + tag.join(posixpath.splitext(given))
         if (mark or "#" in saved.url) and (is_html or not last.endswith(ending)):
             pass  # The query tells what it is.
         elif not last:
@@ -126,6 +133,14 @@ class Names:
         yield folder + hashed
         yield top + hashed
         yield hashed
+
+
+def _download_name(saved: Result, ending: str) -> str | None:
+    """The server's, unless a browser would then take the file for something else."""
+    name = own_name(quote(saved.notes.get(FILE_NAME, ""), safe="")) if saved.packed_notes else None
+    if not name or name.lower().endswith(ending):
+        return name
+    return None if ending in _BINDING or _ACTIVE.search(name) else name
 
 
 @lru_cache(maxsize=4096)

@@ -99,7 +99,9 @@ class _Files:
         may_have_any = self._names or spider.config.named("extract") or spider.config.url_table
         if spider.config.output_directory and may_have_any and (counts := self._write(summary)):
             summary.figures["records"] = f"{counts.total():,}"
-            told = (f"items/{name}.csv and .jsonl ({n:,})" for name, n in sorted(counts.items()))
+            before = spider.recall("record counts") or {}
+            spider.remember({"record counts": before | counts})
+            told = (_describe(name, n, before.get(name, 0)) for name, n in sorted(counts.items()))
             summary.remarks.append(f"The records are in {', '.join(told)}.")
         if "records" in summary.figures or "items" in summary.figures:
             spider.results.remember_unsaved(is_whole=not has_gaps(spider, summary))
@@ -135,6 +137,11 @@ class _Files:
                 _write_rows(sheet, keys_of_all, map(json.loads, file), has_header=bool(keys_of_all))
         self._columns = {name: keys for name, keys in columns.items() if keys}
         return counts
+
+
+def _describe(name: str, count: int, before: int) -> str:
+    fewer = f", down from {before:,}" * (count < before)
+    return f"items/{name}.csv and .jsonl ({count:,}{fewer})"
 
 
 def _write_rows(

@@ -288,3 +288,24 @@ def test_a_stylesheets_variables_and_masks_look_offline_as_on_the_site(
         crawl(s.url)
         pictures |= {picture(s.url), picture((output.path / "offline/index.html").as_uri())}
     assert len(pictures) == 2
+
+
+def test_downloads_have_the_names_that_their_server_gives(site, crawl, output):
+    def download(number, rule, kind="application/octet-stream"):
+        return answer(f"file {number}", kind=kind, Content_Disposition=f"attachment; {rule}")
+
+    files = [
+        download(0, 'filename="Minutes 2024.docx"'),
+        download(1, "filename*=UTF-8''caf%C3%A9.pdf", "application/pdf"),
+        download(2, 'filename="Minutes 2024.docx"'),
+        download(3, 'filename="../../up.txt"'),
+        download(4, "filename=page.html"),
+        download(5, "filename=f.txt", "text/css"),
+    ]
+    routes = {f"/get.ashx?id={n}": each for n, each in enumerate(files)}
+    crawl(site(routes | {"/": links(*routes)}).url)
+    names = {body: Path(name).name for name, body in output.files("offline").items()}
+    found = [re.sub(r"~\w+|@id=\d", "", names[f"file {n}".encode()]) for n in range(6)]
+    assert found[:3] == ["Minutes 2024.docx", "café.pdf", "Minutes 2024.docx"]
+    assert found[3:] == ["get.ashx", "get.ashx", "get.ashx.css"]
+    assert 'href="Minutes%202024.docx"' in (output.path / "offline/index.html").read_text()

@@ -232,3 +232,18 @@ def test_a_record_that_comes_too_late_is_an_error(site, spider):
     [page] = list(spider(site({"/": "<h1>Tea"}).url).pages())
     with pytest.raises(RuntimeError, match=r"too late for emit\(\)"):
         page.emit({"name": page.first("h1")})
+
+
+def test_the_summary_tells_when_there_are_fewer_records_than_before(site, crawl):
+    s = site({"*": "<h1>Title</h1>" + links("/a", "/b")})
+    crawl(s.url, sections=TITLES)
+    remarks = crawl(s.url + "a", max_depth=0, sections=TITLES).remarks
+    assert any("(1, down from 3)" in each for each in remarks)
+
+
+def test_a_hook_that_yields_its_records_is_refused(spider):
+    def parse(page):
+        yield {"url": page.url}
+
+    with pytest.raises(TypeError, match="emit"):
+        spider("http://127.0.0.1/").on_page(parse)

@@ -323,3 +323,12 @@ def test_no_secret_follows_a_moved_seed_or_is_written_down(site, crawl, output):
     assert not any(name in v.headers for v in new.visits for name in ("X-Key", "Authorization"))
     for name, data in output.files("").items():
         assert b"s3cret" not in (gzip.decompress(data) if name.endswith(".gz") else data), name
+
+
+@pytest.mark.parametrize("times", [1, 2])
+def test_an_archive_that_is_sent_as_gzip_stays_an_archive(site, crawl, output, times):
+    archive = gzip.compress(b"a tar file" * 999)
+    body = archive if times == 1 else gzip.compress(archive)
+    s = site({"/a.tar.gz": answer(body, kind="application/gzip", Content_Encoding="gzip")})
+    crawl(s.url + "a.tar.gz")
+    assert output.bodies() == [archive]
