@@ -4,6 +4,7 @@ Each line is `FROM [NAME=VALUE...] TO [STATUS[!]] [CONDITION...]`, and the first
 A file that is there goes before the rules, but for those with a `!`.
 """
 
+import mimetypes
 import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -40,7 +41,8 @@ class _Rule(NamedTuple):
                 return None
             values[wanted] = given[name]
         target = _PLACEHOLDER.sub(lambda name: values.get(name[0], name[0]), self.target)
-        return resolve(target, url)
+        address, mark, fragment = target.partition("#")
+        return (whole := resolve(address, url)) and whole + mark + fragment
 
 
 def _fit(pattern: list[str], segments: list[str]) -> dict[str, str] | None:
@@ -71,10 +73,18 @@ class _Host:
     def send(self, request: Request) -> Response:
         url, response = request.url, self.spider.fetcher.send(request)
         for rule in self.rules if response.status == 404 else self._forced:
-            if (target := rule.target_for(url)) and target != url:
+            if (target := rule.target_for(url)) and not self._hides_a_fault(rule, url, target):
                 response.close()
                 return self._answer(request, rule.status, target)
         return response
+
+    def _hides_a_fault(self, rule: _Rule, url: str, target: str) -> bool:
+        """Whether it has one page stand in for a missing file, or would apply again and again."""
+        if rule.status == 200:
+            is_for_all = rule.source.endswith("*") and ":splat" not in rule.target
+            return is_for_all and any(mimetypes.guess_type(url.partition("?")[0]))
+        is_there = self.spider.file_for(target) or self.spider.file_for(target + "/")
+        return target == url or bool(rule.target_for(target) and not is_there)
 
     def _answer(self, request: Request, status: int, target: str) -> Response:
         if status == 200 and self.spider.config.seeds.is_in_folder(target):

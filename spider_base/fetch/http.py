@@ -75,11 +75,10 @@ class HttpFetcher:
             address, *fragment = location.partition("#")
             address = home.in_public(resolve_header(address, url) or address)
             raw.headers["Location"] = address + "".join(fragment)
-        body, coding = self._body(raw), raw.headers.get("content-encoding", "")
-        is_archive = coding in ("gzip", "x-gzip") and url.endswith((".tar.gz", ".tgz"))
-        # Without a length, only unpacking shows whether it is whole.
-        is_kept = is_archive and raw.length_remaining
-        chunks = decoded_archive(body) if is_kept else decoded(body, coding)
+        if _may_name_its_own_packing(url, raw):
+            chunks = decoded_archive(self._body(raw))
+        else:
+            chunks = decoded(self._body(raw), raw.headers.get("content-encoding", ""))
         sent = getattr(raw, "sent", None) or time.monotonic()
         return Response(url, raw.status, raw.headers, chunks, raw.length_remaining, raw.close, sent)
 
@@ -101,6 +100,14 @@ class HttpFetcher:
             now = time.monotonic()
             until = self._paid_until = max(self._paid_until, now - _BURST) + seconds
         self.aborted.wait(until - now)
+
+
+def _may_name_its_own_packing(url: str, raw: Any) -> bool:
+    """It needs a length, since without one only unpacking shows whether it is whole."""
+    if not (url.partition("?")[0].endswith((".tar.gz", ".tgz")) and raw.length_remaining):
+        return False
+    is_page = "html" in raw.headers.get("content-type", "")
+    return raw.headers.get("content-encoding") in ("gzip", "x-gzip") and not is_page
 
 
 def _reason(error: BaseException) -> str:

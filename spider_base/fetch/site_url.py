@@ -66,18 +66,19 @@ def _sitemap_votes(site: StaticSite) -> Iterator[str | None]:
         from spider_base.markup.sitemaps import read_sitemap  # It loads lxml.
 
         with suppress(PageError):
-            hrefs = read_sitemap(_read(site.file_at(path.relative_to(site.root).as_posix())))[
-                0
-            ].get(Kind.LISTED, {})
+            file = site.file_at(path.relative_to(site.root).as_posix())
+            hrefs = read_sitemap(_read(file))[0].get(Kind.LISTED, {})
             for url in filter(None, map(resolve, _sample(list(hrefs)))):
                 yield next((base for base, _ in _splits(site, url)), None)
 
 
 def _link_votes(site: StaticSite, page: Scan) -> Iterator[str]:
-    """Where its own stylesheets are said to be, if its links lead there too. A CDN has no page."""
+    """Where its own stylesheets are said to be, if most of its links there lead to its pages."""
     for url in filter(None, map(resolve, page.hrefs.get(Kind.STYLE, ()))):
         for base, _ in islice(_splits(site, url), 1):
-            if any(href.startswith(base) for href in page.hrefs[Kind.PAGE]):
+            links = (each for each in page.hrefs[Kind.PAGE] if each.startswith(base))
+            paths = [each.removeprefix(base).partition("?")[0] for each in links]
+            if 2 * sum(bool(site.file_at(path)) for path in paths) > len(paths):
                 yield base
 
 

@@ -12,7 +12,6 @@ from itertools import chain, filterfalse, takewhile, zip_longest
 from turbohtml import Element, Markdown, Text, parse
 
 from spider_base.markup.formulas import tex_of
-from spider_base.markup.tree import ON_A_CLICK
 from spider_base.urls import resolve, target_of
 
 _OPTIONS = Markdown(tables=Markdown.Tables(cell_blocks="text"), inline=Markdown.Inline(sup="^"))
@@ -33,10 +32,10 @@ _NEVER = f"""script, style, noscript, svg, select, textarea, dialog, iframe, tem
     a[class*=anchor]:is(.header-anchor, .anchorjs-link, .anchor-link, .sl-anchor-link),
     [class^=l]:is(.lnt, .linenos, .lineno, .line-numbers-wrapper, pre .ln,
     [class*=language-] > .lang), {_UNSEEN}:not(td *),
+    [hidden]:not([hidden=until-found], [role=tabpanel], [role=region], [aria-labelledby],
+    [id^="S:"], [class*=accordion], [class*=collaps], [class*=faq], [class*=answer]),
     td.gutter, div:is(#siteSub, .magnify), [aria-hidden=true].katex-html,
     span[class*=edit].mw-editsection"""
-_HIDDEN = '[hidden]:not([role=region], [aria-labelledby], [id^="S:"])'
-_NAMES = "class", "id", "role", "hidden"
 _FOR_LAYOUT = "table:not(:has(th)):has(pre, ul, ol, table, h1, h2, h3, p + p)"
 _MENUS = """nav:not(.contents), aside:has(nav),
     footer:not(blockquote *, figure *, [class*=footnote]),
@@ -117,9 +116,12 @@ def _lead(body: Element, main: Element) -> list[Element]:
     """The page's own heading and the paragraphs after it, if they stand above the main content."""
     heading = None if main.select_one("h1") else body.select_one("h1:not(:has(a))")
     title = body.parent.select_one("title") if heading and body.parent else None
-    if heading and title and title.text.strip().startswith(heading.text.strip()):
-        return [heading, *takewhile(lambda each: each.tag == "p", _elements_after(heading))]
-    return []
+    if not (heading and title and _has_text(heading)):
+        return []
+    is_named_within = any(each.text.strip() in title.text for each in main.select("h2")[:1])
+    if is_named_within or not title.text.strip().startswith(heading.text.strip()):
+        return []  # It is the site's name.
+    return [heading, *takewhile(lambda each: each.tag == "p", _elements_after(heading))]
 
 
 def _elements_after(element: Element) -> Iterator[Element]:
@@ -160,7 +162,7 @@ def _is_named(element: Element) -> bool:
 
 
 def _written(element: Element, base: str) -> str:
-    _keep_what_is_shown(element)
+    _use_spoken_text(element)
     element.remove(_NEVER)
     for link in element.select(':is(h1, h2, h3, h4, h5, h6) a[href^="#"]'):
         if link.text.strip() in _MARKS:
@@ -201,15 +203,14 @@ def _written(element: Element, base: str) -> str:
     return "".join(chain.from_iterable(pieces))
 
 
-def _keep_what_is_shown(element: Element) -> None:
-    """At once or on a click. Where only a screen reader gets it as text, that text stands in."""
-    for hidden in element.select(_HIDDEN):
-        if not any(ON_A_CLICK.search(hidden.attr(name) or "") for name in _NAMES):
-            hidden.extract()
-    for icon in element.select("td svg[aria-label]"):
-        icon.replace_with(Text(icon.attr("aria-label") or ""))
+def _use_spoken_text(element: Element) -> None:
+    """What a screen reader gets for a cell with only an icon, or for a price such as 19⁹⁹."""
+    for cell in filterfalse(_has_text, element.select("td:has(svg[aria-label])")):
+        for icon in cell.select("svg[aria-label]"):
+            icon.replace_with(Text(icon.attr("aria-label") or ""))
     for spoken in element.select(f"{_UNSEEN}:has(+ [aria-hidden=true])"):
-        if re.search(r"\d", (drawn := next(_elements_after(spoken))).text):  # As 19<sup>99</sup>.
+        drawn = next(_elements_after(spoken))
+        if re.findall(r"\d", spoken.text) == re.findall(r"\d", drawn.text) != []:
             drawn.extract()
             spoken.unwrap()
 

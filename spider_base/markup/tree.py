@@ -19,7 +19,7 @@ _INLINE |= {"kbd", "mark", "q", "ruby", "s", "samp", "small", "span", "strong", 
 _INLINE |= {"time", "tt", "u", "var", "wbr"}
 _NEVER_SHOWN = {"script", "style", "template", "iframe"}
 _HIDING = re.compile(r"(?i)display\s*:\s*none")
-ON_A_CLICK = re.compile(
+_ON_A_CLICK = re.compile(
     r"(?i)until-found|tab(?!le)|panel|accordion|collaps|faq|answer|more|expand|spoiler"
 )
 _STREAMED = re.compile(r"\w*S:[\da-f]+")  # The id of content that React's script moves into place.
@@ -149,4 +149,4 @@ def _is_hidden(element: Element) -> bool:
         return False  # A script shows it once the page has loaded.
     if element.get("x-show") or _STREAMED.fullmatch(element.get("id", "")):
         return False
-    return not ON_A_CLICK.search(" ".join(element.values()))
+    return not _ON_A_CLICK.search(" ".join(element.values()))

@@ -11,11 +11,11 @@ _SURELY = re.compile(r"(?i)\?|log.?in|sign.?in")  # A page may also have moved t
 
 
 def leads_to_login(page: Page) -> bool:
-    return is_way_to_login(page.url, page.location or "", page.status)
+    return is_way_to_login(page.url, page.location or "", is_for_good=page.status in PERMANENT)
 
 
-def is_way_to_login(url: str, target: str, status: int | None) -> bool:
+def is_way_to_login(url: str, target: str, *, is_for_good: bool) -> bool:
     """Whether a redirect leads from an ordinary URL to one that is named like a login."""
     if not LOGIN_URL.search(target) or LOGIN_URL.search(url):
         return False
-    return status not in PERMANENT or bool(_SURELY.search(target))
+    return not is_for_good or bool(_SURELY.search(target))

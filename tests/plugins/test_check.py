@@ -359,7 +359,7 @@ def test_the_anchors_of_frames_icons_and_redirects_are_checked(site, check):
 
 def test_a_template_that_a_theme_has_left_in_the_folder_is_no_page(public, check, output):
     template = "<!-- Generated. -->\n{% macro head() %}<link rel=stylesheet href='{{ path }}'>"
-    pages = {"index.html": "<p>Write {% this %}." + links("/dead"), "_static/macros.html": template}
+    pages = {"index.html": "{% include head %}" + links("/dead"), "_static/macros.html": template}
     check(public(pages))
     assert output.broken == [("http://public.localhost/dead", "http://public.localhost/")]
 
@@ -398,8 +398,10 @@ def test_a_folder_tells_its_address_by_inner_sitemaps_or_its_links(public, check
     assert output.broken == [("https://a.example/b/lost", "https://a.example/b/")]
 
 
-def test_the_host_of_a_folders_stylesheets_alone_is_not_its_address(public, spider):
-    files = {"index.html": "<link rel=stylesheet href=https://cdn.example/s.css>", "s.css": ""}
+@pytest.mark.parametrize("paths", [[], ["", "about/"]])
+def test_a_cdn_or_a_parent_site_is_not_a_folders_address(public, spider, paths):
+    page = "<link rel=stylesheet href=https://a.example/s.css>"
+    files = {"index.html": page + links(*(f"https://a.example/{p}" for p in paths)), "s.css": ""}
     assert spider(public(files), job="check").config.seeds.site_url is None
 
 

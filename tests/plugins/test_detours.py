@@ -82,3 +82,18 @@ def test_a_redirect_to_a_captcha_is_an_outage(site, crawl, output):
     s.routes = dict(SITE)
     crawl(s.url)
     assert len(output.files()) == len(SITE)
+
+
+@pytest.mark.parametrize("status", [301, 302])
+def test_pages_that_expire_to_a_list_are_no_outage(site, crawl, status):
+    s = site(SITE | {"/": links("/list"), "/list": links(*PAGES)})
+    crawl(s.url)
+    s.routes |= dict.fromkeys(PAGES, moved("/list", status))
+    assert crawl(s.url).status == 0
+
+
+@pytest.mark.parametrize("name", ["/login", "/services/maintenance/"])
+def test_a_site_is_open_if_it_has_many_pages_behind_such_a_name(site, crawl, name):
+    pages = {f"/help/{n}": "Help" for n in range(12)}
+    s = site(pages | dict.fromkeys(SITE, moved(name)) | {name: links(*pages, *PAGES)})
+    assert crawl(s.url).saved == len(pages) + 1

@@ -295,9 +295,9 @@ def test_downloads_have_the_names_that_their_server_gives(site, crawl, output):
         return answer(f"file {number}", kind=kind, Content_Disposition=f"attachment; {rule}")
 
     files = [
-        download(0, 'filename="Minutes 2024.docx"'),
-        download(1, "filename*=UTF-8''caf%C3%A9.pdf", "application/pdf"),
-        download(2, 'filename="Minutes 2024.docx"'),
+        download(0, "filename=Minutes 2024.docx"),
+        download(1, "filename=cafe.pdf; filename*=UTF-8''caf%C3%A9.pdf", "application/pdf"),
+        download(2, 'filename="Minutes%202024.docx"'),
         download(3, 'filename="../../up.txt"'),
         download(4, "filename=page.html"),
         download(5, "filename=f.txt", "text/css"),

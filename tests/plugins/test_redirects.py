@@ -11,6 +11,8 @@ RULES = """\ufeff# Old addresses\r
 /store id=:id   /posts/:id         301\r
 /page           /nowhere\r
 /forced         /new.html          301!\r
+/posts/*        /posts/v2/:splat   301\r
+/faq            /new.html#none\r
 /nz             /new.html          302  Country=nz\r
 /api/*          https://api.example/:splat  200\r
 /alias          /new.html          200\r
@@ -38,6 +40,7 @@ FILES = {name: name for name in ("new.html", "posts/a.html", "page.html", "force
         ("store", 404, None),
         ("page", 200, None),
         ("forced", 301, "/new.html"),
+        ("posts/v2/typo", 404, None),
         ("nz", 404, None),
         ("api/users", 302, "https://api.example/users"),
         ("alias", 200, None),
@@ -52,13 +55,16 @@ def test_a_folder_answers_as_its_redirects_file_says(public, crawl, output, path
 
 
 def test_a_check_reports_only_the_redirects_that_lead_nowhere(public, crawl, output):
-    folder = public(FILES | {"index.html": links("/old", "/lost"), "_redirects": RULES})
+    folder = public(FILES | {"index.html": links("/old", "/lost", "/faq"), "_redirects": RULES})
     assert crawl(folder, job="check", external="none").status == 1
-    assert output.broken == [("http://public.localhost/lost", "http://public.localhost/")]
+    assert output.broken == [
+        ("http://public.localhost/lost", "http://public.localhost/"),
+        ("http://public.localhost/new.html#none", "http://public.localhost/faq"),
+    ]
 
 
 def test_a_rule_for_all_paths_hides_no_broken_link(public, crawl, output):
-    home = "<!doctype html><h1>Home</h1>" + links("/typo") + "<img src=/lost.png>"
+    home = "<!doctype html><h1>Home</h1>" + links("/typo", "/lost.pdf")
     crawl(public({"index.html": home, "_redirects": "/* /index.html 200"}), job="check")
     assert output.records["http://public.localhost/typo"]["outcome"] == "unverified"
-    assert {url for url, _ in output.broken} == {"http://public.localhost/lost.png"}
+    assert {url for url, _ in output.broken} == {"http://public.localhost/lost.pdf"}

@@ -39,7 +39,8 @@ NO_BASE = "it leaves out the site's base path"
 _REFUSALS = {401, 402, 403, 405, 406, 407, 412, 418, 451, 999}
 _BROWSERS_COPE = Reason.NO_ISSUER, Reason.OLD_TLS
 _DOCUMENT = b"<!doctype html", b"<html"
-_TEMPLATE = re.compile(rb"(?s)\s*+(?:<!--.*?-->\s*+)*+\{[%#{]")  # As in Jinja, Liquid or Go.
+# A file of Jinja's macros or Go's templates. A page that was never rendered is a fault.
+_TEMPLATE = re.compile(rb"(?s)(?:\s++|<!--.*?-->|\{#.*?#\})*+\{[%{]-?\s*(?:macro|define)\b")
 # Generators give 404.html the canonical link /404/, at which no one asks for it.
 _ERROR_PAGE = re.compile(r"\S+/404\.html \S+/404/?")
 # Reasons for skipping a URL that the user did not choose.

@@ -332,3 +332,9 @@ def test_an_archive_that_is_sent_as_gzip_stays_an_archive(site, crawl, output, t
     s = site({"/a.tar.gz": answer(body, kind="application/gzip", Content_Encoding="gzip")})
     crawl(s.url + "a.tar.gz")
     assert output.bodies() == [archive]
+
+
+def test_a_page_that_is_named_like_an_archive_is_unpacked(site, crawl, output):
+    s = site({"/a.tar.gz": answer(gzip.compress(b"<h1>Mirrors</h1>"), Content_Encoding="gzip")})
+    crawl(s.url + "a.tar.gz")
+    assert output.bodies() == [b"<h1>Mirrors</h1>"]

@@ -61,6 +61,13 @@ LONG = "Words " * 30 + "end"
         ("<title>Tea | Shop</title><header><h1>Shop</h1><p>Hot</header><main>Text", "Text"),
         (f"<div class='post category-cookies'>Flour</div><p>{LONG}", f"Flour\n\n{LONG}"),
         ("<pre><code><span class=ln>1</span>x</code></pre>", "```\nx\n```"),
+        ("<p><i class=sr-only>Sale</i><span aria-hidden=true>$9.99</span>", "$9.99"),
+        (
+            "<table><tr><th>A<tr><td><svg aria-label=Yes></svg>Yes</table>",
+            "| A |\n| --- |\n| Yes |",
+        ),
+        ("<title>Shop | Tea</title><h1>Shop</h1><main><h2>Tea</h2></main>", "## Tea"),
+        ("<title>Tea</title><h1><img src=logo></h1><p>Slogan<main>Text", "Text"),
         ("<img srcset='a 1x, b 2x'>", "![](http://a.test/d/a)"),
         ("<table><tr><th>A<tr><td><i class=sr-only>No</table>", "| A |\n| --- |\n| *No* |"),
         ("<?xml version='1.0'?><html><script src='a'/><body>Text</body></html>", "Text"),
