@@ -9,7 +9,7 @@ import json
 import sys
 from collections.abc import Iterator, Mapping
 from enum import Enum, StrEnum, auto
-from itertools import compress, repeat
+from itertools import compress, count
 from typing import Any, Final, NamedTuple, Self
 
 from spider_base.reasons import NO_RESPONSE, RETRYABLE, Reason, cause_of
@@ -252,9 +252,11 @@ class Links(NamedTuple):
         """The kind, URL and text of the wanted links. It takes half as long as `unpack`."""
         _, *parts = _parts(packed)
         for kind, joined, texts in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
-            if not wanted.keys().isdisjoint(urls := joined.split("\n")):
-                found = zip(repeat(kind), urls, texts.split("\n"))
-                yield from compress(found, map(wanted.__contains__, urls))
+            urls = joined.split("\n")
+            if places := list(compress(count(), map(wanted.__contains__, urls))):
+                lines = texts.split("\n", places[-1] + 1)
+                for place in places:
+                    yield kind, urls[place], lines[place]
 
     def union(self, other: "Links") -> "Links":
         kinds = self.found | other.found

@@ -21,6 +21,7 @@ from spider_base.values import (
 )
 
 _OUTCOMES = {outcome.value: outcome for outcome in Outcome}
+_RARE = {Outcome.REDIRECT, Outcome.BROKEN, Outcome.UNVERIFIED}
 _ANSWERED = f"done AND tier != {Tier.SKIPPED}"
 _OUTCOME = f"CASE WHEN {_ANSWERED} THEN outcome ELSE 'skipped' END"
 
@@ -47,6 +48,9 @@ class Results:
         conditions = ["1"]
         for column, values in ((_OUTCOME, outcomes), ("change", change)):
             conditions += [f"{column} IN ({','.join('?' * len(values))})"] if values else []
+        if outcomes and _RARE.issuperset(outcomes):  # Then SQLite need not walk all URLs in order.
+            marks = ",".join(f"'{each}'" for each in outcomes)
+            conditions += [f"id IN (SELECT id FROM JOB_results WHERE outcome IN ({marks}))"]
         conditions += [f"role & {role:d}"] if role else []
         conditions += ["packed_notes NOT NULL"] if has_notes else []
         conditions += ["path NOT NULL AND sha256 NOT NULL"] if saved else []
@@ -131,8 +135,8 @@ class Results:
             )
 
     def links_to(self, urls: Mapping[str, object]) -> Iterator[tuple[str, str, str]]:
-        """Every link to one of these URLs: the URL, its source page and its text."""
-        sql = "SELECT url, packed_links FROM JOB_results CROSS JOIN JOB_urls USING (id)"
+        """Every link to one of these URLs, in order of source: the URL, the source and the text."""
+        sql = "SELECT url, packed_links FROM JOB_urls JOIN JOB_results USING (id) ORDER BY url"
         for source, packed in self._state.each(sql) if urls else ():
             for kind, url, text in Links.search(packed, urls):
                 if kind not in (Kind.REDIRECT, Kind.DROPPED, Kind.GUESS):

@@ -141,5 +141,11 @@ def _write_broken_links(spider: Crawl) -> None:
     ):
         sheet_file.write("\ufeffurl,source,status,reason,text,line,file\r\n")
         for link in spider.results.broken_links():
-            log_file.write(f"{csv_cell(link.url)},{csv_cell(link.source)}\n")
-            sheet_file.write(",".join(map(spreadsheet_cell, link[:7])) + "\r\n")
+            source = csv_cell(link.source)  # It is a URL, and so no formula.
+            log_file.write(f"{csv_cell(link.url)},{source}\n")
+            sheet_file.write(f"{spreadsheet_cell(link.url)},{source},{_cells(link[2:7])}\r\n")
+
+
+@lru_cache(maxsize=1024)
+def _cells(values: tuple[object, ...]) -> str:
+    return ",".join(map(spreadsheet_cell, values))
