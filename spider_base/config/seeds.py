@@ -163,9 +163,8 @@ def _with_scheme(text: str) -> str:
     host, port = match.groups()
     if not (port or "." in host or host.lower() == "localhost" or host.startswith("[")):
         hint = f"; did you mean --job {host}?" * (host in ("snapshot", "check", "warm"))
-        raise ValueError(
-            f"{text.rpartition('@')[2]!r} is not a URL, and there is no such folder{hint}"
-        )
+        typed = text.rpartition("@")[2].partition("?")[0]
+        raise ValueError(f"{typed!r} is not a URL, and there is no such folder{hint}")
     return f"{'https' if port in (None, '443') else 'http'}://{text}"
 
 

@@ -4,12 +4,14 @@ frostwork does the pass, and lets go of the GIL for it. Its selectors are made f
 places.py. Each costs time on every element, so the rarer ones have a pass of their own.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from itertools import zip_longest
+from typing import NamedTuple
 
 import frostwork
 from w3lib.encoding import http_content_type_encoding
@@ -23,105 +25,131 @@ from spider_base.values import NO_LINKS, Kind, Links
 MAX_TEXT_LENGTH = 200
 UTF_8 = "text/html; charset=utf-8"
 _MAX_SRCDOC = 2**20
+_STYLE = ANY_ELEMENT["style"]
+_TAG_END = re.compile(r"\W")
 Hrefs = dict[str, dict[str, str]]  # kind -> href less its fragment -> link text
 
-# Elements whose attributes are read together, and what else to read of each. None of them can
-# hold another: frostwork takes quadratic time on nested groups, such as unclosed anchors.
-_GROUPS = {
+# Elements that the pass gives as markup, and what to read of each beside its links. None of them
+# can hold another, which would take quadratic time. A site's pages have most of them in common.
+_TEXT = "::text"
+_WHOLE = {
     "link": ("rel", "as", "type"),
     "meta": ("name", "property"),
     "img": ("alt", "title"),
     "area": ("alt", "title"),
     "iframe": ("srcdoc",),
+    "script": (_TEXT,),
+    "style": (_TEXT,),
     "source": (),
     "input": (),
     "param": (),
 }
-# Pages have many <meta> tags, and few hold a link or a rule for robots.
+# Pages have many of these, and few hold a link or a rule for robots.
 _ONLY = {
-    "meta": """meta:is([http-equiv*="refresh" i], [property*=":image" i], [name*=":image" i],
-        [content*="no" i])"""
+    "meta": """meta[http-equiv*="refresh" i], meta[property*=":image" i], meta[name*=":image" i],
+        meta[content*="no" i]""",
+    "input": "input[src]",
 }
-
-# Most pages have their links in these places only. Any other place costs a second pass.
-_USUAL_GROUPS = "link", "meta", "img", "source", "iframe"
-_USUAL_COLUMNS = {
-    "script::attr(src)": ELEMENTS["script"]["src"],
-    '[style*="("]::attr(style)': ANY_ELEMENT["style"],
-    "style::text": ANY_ELEMENT["style"],
-}
+_LONGEST_CACHED = 2000
+_UNCOMMON = ":not(span):not(a):not(div):not(code):not(li)"  # Ruling these out first is quicker.
+# Most pages have their links in those elements, in <a> and in styles. Others cost a second pass.
 _SIGNS_OF_OTHERS = {
-    # The commonest elements are ruled out first, which is quicker.
-    "rare tag": """:not(span):not(a):not(div):not(code):not(li):is(video, audio, image, use, base,
-        feimage, frame, object, param, template, area, embed, track, bgsound, input[src],
-        script[href], [background])""",
+    "rare tag": f"""{_UNCOMMON}:is(video, audio, image, use, base, feimage, frame, object, template,
+        embed, track, bgsound, [background])""",
     "rare attribute": ":is([data-bg], [data-background], [data-background-image])",
 }
 # A template's content is a pattern for scripts to fill in, unless it is a shadow root.
 _INERT = "template:not([shadowrootmode])"
 
 
-class _Pass:
-    def __init__(self, groups: Iterable[str], columns: Mapping[str, Place]) -> None:
-        self._groups, self._columns, self.schema = sorted(groups), columns, frostwork.Page()
-        for selector in columns:
-            self.schema.field_all(selector, selector)
-        for tag in self._groups:
-            names = *ELEMENTS[tag], *_GROUPS[tag], *ONLY_IF.get(tag, ())[:1]
-            self.schema.many(tag, _ONLY.get(tag, tag), {name: f"::attr({name})" for name in names})
-
-    def add_links(self, item: frostwork.Item, hrefs: Hrefs) -> None:
-        for tag in self._groups:
-            read = _head_links if tag in _HEAD else _links_of
-            for row in item.value(tag):
-                for href, kind, text in read(tag, *row.items()):
-                    hrefs.setdefault(kind, {}).setdefault(href, text)
-        for selector, place in self._columns.items():
-            for value in item.get_all(selector):
-                add_spans(hrefs, place.syntax(value), place.kind)
+class _Element(NamedTuple):
+    tag: str
+    values: dict[str, str]  # Its attributes, and its text.
+    links: list[tuple[str, str, str]]  # Each href, with its kind and its text.
 
 
-def _other_columns() -> dict[str, Place]:
-    """A selector for each attribute and way to read it."""
-    tags: defaultdict[tuple[str, Place], list[str]] = defaultdict(list)
-    for tag, known in [*ELEMENTS.items(), ("*", ANY_ELEMENT)]:
-        for name, place in () if tag in _GROUPS else known.items():
-            if (tag, name) not in (("a", "href"), ("*", "style")):
-                tags[name.replace(":", r"\:"), place].append(tag)
-    return {f":is({', '.join(each)})::attr({name})": place for (name, place), each in tags.items()}
+def _read(markup: str) -> _Element:
+    tag = _TAG_END.split(markup[1:10])[0].lower()
+    found = _element_pass(tag).extract(markup).to_dict()
+    values = {name: value for name, value in found.items() if value is not None}
+    hrefs: Hrefs = {}
+    for name, place in ({_TEXT: _STYLE} if tag == "style" else places(tag, values)).items():
+        if name in values:
+            add_spans(hrefs, place.syntax(values[name]), place.kind, _label(values))
+    links = [(href, kind, text) for kind, texts in hrefs.items() for href, text in texts.items()]
+    return _Element(tag, values, links)
 
 
-def _with_anchor_texts(schema: frostwork.Page, anchor: str) -> frostwork.Page:
-    schema.field_all("hrefs", f"{anchor}::attr(href)")
-    schema.field_all("stream", f"{anchor}::attr(href), {anchor} ::text, {anchor} img::attr(alt)")
+_read_again = lru_cache(maxsize=512)(_read)
+
+
+def _elements(item: frostwork.Item) -> list[_Element]:
+    found = item.get_all("elements")
+    return [_read(each) if len(each) > _LONGEST_CACHED else _read_again(each) for each in found]
+
+
+def _values_of(tag: str, elements: list[_Element]) -> list[dict[str, str]]:
+    return [each.values for each in elements if each.tag == tag]
+
+
+def _attribute(name: str) -> str:
+    return "::attr({})".format(name.replace(":", r"\:"))
+
+
+@cache
+def _element_pass(tag: str) -> frostwork.Page:
+    schema = frostwork.Page()
+    for name in (*ELEMENTS.get(tag, ()), *_WHOLE[tag], *ONLY_IF.get(tag, ())[:1]):
+        schema.field(name, tag + (name if name == _TEXT else _attribute(name)))
     return schema
 
 
 @cache
-def _first_pass(anchors: bool) -> _Pass:
-    first = _Pass(_USUAL_GROUPS, _USUAL_COLUMNS)
-    schema = _with_anchor_texts(first.schema, 'a[href]:not([href^="#"])')
-    schema.field_all("code", "script::text")
-    schema.field("rare link", r"*::attr(xlink\:href)")
+def _other_columns() -> dict[str, Place]:
+    """A selector for each attribute and way to read it."""
+    tags: defaultdict[tuple[str, Place], list[str]] = defaultdict(list)
+    for tag, known in [*ELEMENTS.items(), ("*", ANY_ELEMENT)]:
+        for name, place in () if tag in _WHOLE else known.items():
+            if (tag, name) not in (("a", "href"), ("*", "style")):
+                tags[_attribute(name), place].append(tag)
+    return {f":is({', '.join(each)}){name}": place for (name, place), each in tags.items()}
+
+
+def _links_pass(anchor: str, elements: str) -> frostwork.Page:
+    schema = frostwork.Page()
+    schema.field_all("hrefs", f"{anchor}::attr(href)")
+    schema.field_all("stream", f"{anchor}::attr(href), {anchor} ::text, {anchor} img::attr(alt)")
+    schema.field_all("elements", elements)
+    return schema
+
+
+@cache
+def _first_pass(anchors: bool) -> frostwork.Page:
+    whole = ", ".join(_ONLY.get(tag, tag) for tag in _WHOLE)
+    schema = _links_pass('a[href]:not([href^="#"])', f"{_UNCOMMON}:is({whole})")
+    schema.field_all("styles", '[style*="("]::attr(style)')
+    schema.field("rare link", "*" + _attribute("xlink:href"))
     for name, selector in _SIGNS_OF_OTHERS.items():
         schema.one(name, selector, {})
     if anchors:
         schema.field_all("anchors", "[id]::attr(id), a::attr(name)")
         schema.field_all("own", 'a[href^="#"]::attr(href)')
-    return first
+    return schema
 
 
 @cache
-def _second_pass() -> _Pass:
-    second = _Pass(_GROUPS.keys() - set(_USUAL_GROUPS), _other_columns())
-    second.schema.field("base", "base::attr(href)")
-    second.schema.field("inert", f"{_INERT} *::attr(href), {_INERT} *::attr(src)")
-    return second
+def _second_pass() -> frostwork.Page:
+    schema = frostwork.Page()
+    for selector in _other_columns():
+        schema.field_all(selector, selector)
+    schema.field("base", "base::attr(href)")
+    schema.field("inert", f"{_INERT} *::attr(href), {_INERT} *::attr(src)")
+    return schema
 
 
 @cache
 def _hyperlinks_pass() -> frostwork.Page:
-    return _with_anchor_texts(_Pass(("img", "area"), {}).schema, "a[href]")
+    return _links_pass("a[href]", ":is(img, area)")
 
 
 _META = frostwork.Page()
@@ -190,46 +218,61 @@ def scan(
 ) -> Scan:
     """Without `anchors`, it is quicker, and leaves out ids and the links to the page's own."""
     body, label = sniffable(body), http_content_type_encoding(content_type)
-    first = _first_pass(anchors).schema.extract(body, label)
+    first = _first_pass(anchors).extract(body, label)
     is_usual = all(first.value(name) is None for name in ("rare link", *_SIGNS_OF_OTHERS))
-    second = None if is_usual else _second_pass().schema.extract(body, label)
+    second = None if is_usual else _second_pass().extract(body, label)
     if second and has_templates and second.get("inert") is not None:
         body = _without_templates(decode(body, encoding_of(body, content_type)))
         return scan(body, UTF_8, anchors=anchors, has_templates=False)
 
-    pages = _anchor_texts(first, keep_fragments=False)
-    hrefs: Hrefs = {Kind.PAGE: pages}
-    for href in [href for href in pages if ":" in href and not href.startswith("http")]:
-        add_spans(hrefs, syntaxes.single(href), Kind.PAGE, pages.pop(href))  # It may be a script.
-    _first_pass(anchors).add_links(first, hrefs)
-    if second:
-        _second_pass().add_links(second, hrefs)
-    for code in first.get_all("code"):
+    elements = _elements(first)
+    codes = [each[_TEXT] for each in _values_of("script", elements) if _TEXT in each]
+    hrefs = _hrefs(first, second, elements)
+    for code in codes:
         if "import" in code:
             read = scripts.import_map_links if scripts.JSON.match(code) else scripts.script_links
             add_found(hrefs, read(code))
-    for row in first.value("iframe"):
-        if 0 < len(inner := row["srcdoc"] or "") < _MAX_SRCDOC:
+    for frame in _values_of("iframe", elements):
+        if 0 < len(inner := frame.get("srcdoc", "")) < _MAX_SRCDOC:
             for kind, texts in scan(inner.encode(), UTF_8).hrefs.items():
                 hrefs.setdefault(kind, {}).update(texts)
-    areas = [row["href"] or "" for row in second.value("area")] if second else []
+    areas = (each.get("href", "") for each in _values_of("area", elements))
     raw = list({*first.get_all("hrefs"), *first.get_all("own"), *areas}) if anchors else []
-    links, metas = first.value("link"), first.value("meta")
-    rules = ((row["name"], (row["content"] or "").lower()) for row in metas)
-    refreshes = (row for row in metas if (row["http-equiv"] or "").lower() == "refresh")
+    links, metas = _values_of("link", elements), _values_of("meta", elements)
+    rules = ((each.get("name"), each.get("content", "").lower()) for each in metas)
+    refreshes = (each for each in metas if each.get("http-equiv", "").lower() == "refresh")
+    canonicals = (each.get("href") for each in links if "canonical" in each.get("rel", "").lower())
     return Scan(
         {str(kind): texts for kind, texts in hrefs.items()},  # Strings are quicker to unpickle.
         anchors,
         first.get_all("anchors"),
         raw,
-        first.get_all("code"),
-        next((row["href"] for row in links if "canonical" in (row["rel"] or "").lower()), None),
+        codes,
+        next(canonicals, None),
         [f"{name}: {content}" for name, content in rules if name and "no" in content],
-        any(any(syntaxes.refresh(row["content"] or "")) for row in refreshes),
+        any(any(syntaxes.refresh(each.get("content", ""))) for each in refreshes),
         second.get("base") if second else None,
         label,
         body,
     )
+
+
+def _hrefs(first: frostwork.Item, second: frostwork.Item | None, elements: list[_Element]) -> Hrefs:
+    pages = _anchor_texts(first, elements, keep_fragments=False)
+    hrefs: Hrefs = {Kind.PAGE: pages}
+    for href in [href for href in pages if ":" in href and not href.startswith("http")]:
+        add_spans(hrefs, syntaxes.single(href), Kind.PAGE, pages.pop(href))  # It may be a script.
+    for element in elements:
+        for href, kind, text in element.links:
+            texts = hrefs.setdefault(kind, {})
+            texts[href] = texts.get(href) or text
+    columns = [(first.get_all("styles"), _STYLE)]
+    if second:
+        columns += ((second.get_all(name), place) for name, place in _other_columns().items())
+    for values, place in columns:
+        for value in values:
+            add_spans(hrefs, place.syntax(value), place.kind)
+    return hrefs
 
 
 def scan_page(body: bytes, content_type: str | None, url: str, anchors: bool) -> Scan:
@@ -247,21 +290,11 @@ def scan_page(body: bytes, content_type: str | None, url: str, anchors: bool) ->
 
 def hyperlinks(body: bytes, encoding: str | None) -> dict[str, str]:
     item = _hyperlinks_pass().extract(sniffable(body), encoding)
-    areas = {row["href"]: _label(row) for row in item.value("area") if row["href"]}
-    return areas | _anchor_texts(item, keep_fragments=True)
-
-
-def _links_of(tag: str, *row: tuple[str, str | None]) -> list[tuple[str, str, str]]:
-    attributes = {name: value for name, value in row if value is not None}
-    hrefs: Hrefs = {}
-    for name, place in places(tag, attributes).items():
-        if name in attributes:
-            add_spans(hrefs, place.syntax(attributes[name]), place.kind, _label(attributes))
-    return [(href, kind, text) for kind, texts in hrefs.items() for href, text in texts.items()]
-
-
-# A site's pages have most of these in common.
-_HEAD, _head_links = ("link", "meta"), lru_cache(maxsize=256)(_links_of)
+    elements = _elements(item)
+    areas = {
+        each["href"]: _label(each) for each in _values_of("area", elements) if each.get("href")
+    }
+    return areas | _anchor_texts(item, elements, keep_fragments=True)
 
 
 def add_spans(hrefs: Hrefs, spans: Iterable[syntaxes.Span], kind: Kind, text: str = "") -> Hrefs:
@@ -276,10 +309,12 @@ def add_found(hrefs: Hrefs, found: scripts.Found) -> None:
         add_spans(hrefs, syntaxes.single(href), kind)
 
 
-def _anchor_texts(item: frostwork.Item, *, keep_fragments: bool) -> dict[str, str]:
+def _anchor_texts(
+    item: frostwork.Item, elements: list[_Element], *, keep_fragments: bool
+) -> dict[str, str]:
     """The stream is each href followed by the pieces of its text, so the hrefs cut it up."""
     hrefs, stream = item.get_all("hrefs"), item.get_all("stream")
-    alts = {row["alt"] for row in item.value("img")}
+    alts = {each.get("alt") for each in _values_of("img", elements)}
     texts: dict[str, str] = {}
     start, find = 1, stream.index
     for href, following in zip_longest(hrefs, hrefs[1:]):
@@ -294,8 +329,8 @@ def _anchor_texts(item: frostwork.Item, *, keep_fragments: bool) -> dict[str, st
     return texts
 
 
-def _label(row: Mapping[str, str | None]) -> str:
-    label = row.get("alt") or row.get("title")
+def _label(values: Mapping[str, str]) -> str:
+    label = values.get("alt") or values.get("title")
     return " ".join(label.split())[:MAX_TEXT_LENGTH] if label else ""
 
 

@@ -78,6 +78,14 @@ def test_link_texts_are_lxmls(path):
     assert all(found[href] == label for href, label in expected.items() if "index" not in href)
 
 
+def test_an_element_is_read_in_the_encoding_of_its_page():
+    code = "write('<meta charset=gbk>'); import('./café.js')"
+    found = scan(
+        f"<script>{code}</script><IMG/SRC=é alt=à>".encode("cp1252"), "text/html; charset=cp1252"
+    )
+    assert (found.inline_scripts, found.hrefs["image"]) == ([code], {"é": "à"})
+
+
 def test_facts():
     found = scan(
         b"<title> A  b</title><base href=/x/><link rel=Canonical href=c><script>no</script>"
@@ -96,6 +104,7 @@ def test_facts():
         "<a href=x" + " " * 2_000_000 + ">",
         "<a href=x " + " ".join(f"a{n}=1" for n in range(60_000)) + ">",
         "<a href=x></a>" + "<template><p>" * 10_000,
+        "<a href=x></a>" + "<link><input src><meta content=no><iframe/><script/><style/>" * 10_000,
         "<a href=x></a>" + "<object data=#><source><param><area>" * 10_000,
     ],
     ids=lambda body: body[:30],
