@@ -100,7 +100,7 @@ def test_a_not_found_page_that_answers_200_is_unverified(site, check, output, lo
         }
     )
     summary = check(s.url)
-    assert (summary.status, [row[0] for row in table(summary, "Unverified")]) == (
+    assert (summary.status, [row[0] for row in table(summary, "Not checked")]) == (
         0,
         [s.url + "typo"],
     )
@@ -156,7 +156,12 @@ def test_chinese_pages_with_numbers_are_not_taken_for_the_not_found_page(site, c
     s = site(
         {"/": links("/a", "/typo"), "/a": "<h1>公司</h1>成立于2008年", "*": "<h1>公司</h1>404错误"}
     )
-    assert [row[0] for row in table(check(s.url), "Unverified")] == [s.url + "typo"]
+    assert [row[0] for row in table(check(s.url), "Not checked")] == [s.url + "typo"]
+
+
+def test_a_url_that_could_not_be_checked_is_printed_once(site, command):
+    s = site({"/": links("/typo"), "*": "<h1>Page not found</h1>"})
+    assert command(s.url, "--job", "check")[1].count(f"{s.url}typo") == 1
 
 
 def test_quiet_does_not_hide_that_nothing_was_looked_at(site, command):

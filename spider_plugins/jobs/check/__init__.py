@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
-from itertools import groupby
+from itertools import filterfalse, groupby
 
 from spider_base.markup.formats import Format
 from spider_base.plugin import (
@@ -19,6 +19,7 @@ from spider_base.plugin import (
     PageError,
     Reason,
     Request,
+    Result,
     Results,
     Role,
     Source,
@@ -246,7 +247,7 @@ def _list_known(results: Results, summary: Summary) -> None:
 
 def _list_doubts(results: Results, summary: Summary) -> None:
     unverified = summary.table("Unverified", "URL", "Reason", "Source", printed=True)
-    for result in results.where(Outcome.UNVERIFIED):
+    for result in filterfalse(_is_blind_spot, results.where(Outcome.UNVERIFIED)):
         unverified.add(result.url, result.reason, result.referrer)
     moved = {
         result.url: f"now {result.location}"
@@ -264,16 +265,19 @@ def _list_doubts(results: Results, summary: Summary) -> None:
         )
 
 
+def _is_blind_spot(unverified: Result) -> bool:
+    is_unseen = unverified.is_refused or unverified.is_retryable
+    return unverified.in_scope and (is_unseen or unverified.reason == soft_404.REASON)
+
+
 def _list_blind_spots(spider: Crawl, summary: Summary) -> None:
     """The site's own URLs that were not looked at, though the user did not rule them out."""
     table = summary.table("Not checked", "URL", "Reason", "Source", problem=True)
     reasons = _NOT_BY_CHOICE | (set() if spider.config.is_shallow else {Reason.TOO_DEEP})
     if spider.recall("broken") is None:  # The owner's own rules are told once.
         reasons.add(Reason.DISALLOWED)
-    for result in spider.results.where(Outcome.UNVERIFIED):
-        is_unseen = result.is_refused or result.is_retryable or result.reason == soft_404.REASON
-        if result.in_scope and is_unseen:
-            table.add(result.url, result.reason, result.referrer)
+    for result in filter(_is_blind_spot, spider.results.where(Outcome.UNVERIFIED)):
+        table.add(result.url, result.reason, result.referrer)
     for result in spider.results.where(Outcome.SKIPPED):
         if result.cause in reasons and spider.in_scope(result.url):
             table.add(result.url, result.reason, result.referrer)
