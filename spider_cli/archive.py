@@ -16,6 +16,7 @@ from spider_base.output.summary import Summary
 from spider_base.plugin import Config, ConfigError, Outcome, Role
 from spider_base.urls import origin_of, site_of, target_of
 from spider_plugins.duplicates.params import Cleaner
+from spider_plugins.offline.headers import FILE_NAME
 
 ELSEWHERE = "/~/"  # Followed by another site's host and path.
 _ADDRESS = re.compile(
@@ -32,6 +33,7 @@ class Saved(NamedTuple):
     content_type: str | None
     path: str | None
     location: str | None
+    file_name: str | None = None  # That of a download.
 
 
 def _key(url: str) -> str:
@@ -57,7 +59,7 @@ class Archive:
                 # A page comes before its http or www. twin, which only redirects to it.
                 verb = "REPLACE" if saved.path else "IGNORE"
                 row = _key(saved.url), *saved
-                self._db.execute(f"INSERT OR {verb} INTO saved VALUES (?, ?, ?, ?, ?, ?)", row)
+                self._db.execute(f"INSERT OR {verb} INTO saved VALUES (?, ?, ?, ?, ?, ?, ?)", row)
                 self._sites.add(site_of(saved.url))
         if not self._db.execute("SELECT 1 FROM saved WHERE path NOT NULL").fetchone():
             raise ConfigError(f"{self.folder} holds no snapshot; name one with --output-directory")
@@ -71,7 +73,8 @@ class Archive:
             if first := first or next(results.where(role=Role.SEED), None):
                 self.seed = results.end_of(first).url
             for each in results.last_good():
-                yield Saved(each.url, 200, each.content_type, each.path, None)
+                name = each.notes.get(FILE_NAME)
+                yield Saved(each.url, 200, each.content_type, each.path, None, name)
             for each in results.where(Outcome.REDIRECT, guesses=True):
                 yield Saved(each.url, each.status or 302, None, None, each.location)
 
@@ -83,7 +86,7 @@ class Archive:
                     if record["path"] and not (self.seed or record["depth"]):
                         self.seed = record["url"]
                     if (record["path"] and record["sha256"]) or record["location"]:
-                        yield Saved(*(record[name] for name in Saved._fields))
+                        yield Saved(*map(record.get, Saved._fields))
 
     def find(self, target: str, referrer: str = "") -> Saved | None:
         """A path that another site's file refers to may be on that site."""

@@ -7,6 +7,7 @@ import socket
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, BinaryIO, NoReturn
+from urllib.parse import quote
 
 from spider_base.markup.formats import MAX_MARKUP_SIZE
 from spider_base.plugin import Config, ConfigError
@@ -51,18 +52,20 @@ class _Handler(BaseHTTPRequestHandler):
             self._head(saved.status, {"Location": location, "Content-Length": 0})
         elif saved and saved.path and (archive.folder / saved.path).is_file():
             with (archive.folder / saved.path).open("rb") as file:
-                self._send_file(file, saved.content_type or "", f"http://{host}")
+                self._send_file(file, saved, f"http://{host}")
         else:
             self.send_error(404, explain="It is not in the snapshot")
 
     do_HEAD = do_GET  # noqa: N815
 
-    def _send_file(self, file: BinaryIO, content_type: str, here: str) -> None:
-        size = os.fstat(file.fileno()).st_size
+    def _send_file(self, file: BinaryIO, saved: Saved, here: str) -> None:
+        content_type, size = saved.content_type or "", os.fstat(file.fileno()).st_size
         if _TEXT.search(content_type.lower()) and size <= MAX_MARKUP_SIZE:
             body = self._archive.localized(file.read(), here, is_html="html" in content_type)
             file, size = io.BytesIO(body), len(body)
         start, end, headers = 0, size, dict[str, object]({"Content-Type": content_type})
+        if name := quote(saved.file_name or "", safe=""):
+            headers["Content-Disposition"] = f"inline; filename*=UTF-8''{name}"
         wanted = re.fullmatch(r"bytes=(\d{1,18})-(\d{0,18})", self.headers["Range"] or "")
         if wanted and int(wanted[1]) <= (last := min(int(wanted[2] or size), size - 1)):
             start, end = int(wanted[1]), last + 1

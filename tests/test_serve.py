@@ -66,3 +66,14 @@ def test_an_xml_namespace_is_no_address(public, crawl, serve):
     page = '<svg xmlns="http://www.w3.org/2000/svg"></svg>'
     crawl(public({"index.html": page}), site_url="https://www.w3.org/", external="none")
     assert requests.get(serve()).text == page
+
+
+def test_a_download_keeps_its_name(site, crawl, serve, browser):
+    rule = "attachment; filename*=UTF-8''tea%202.zip"
+    file = answer("zipped", kind="application/zip", Content_Disposition=rule)
+    crawl(site({"/": links("/get?id=7"), "/get?id=7": file}).url)
+    with browser.new_page() as page:
+        page.goto(serve())
+        with page.expect_download() as download:
+            page.click("a")
+        assert download.value.suggested_filename == "tea 2.zip"
