@@ -53,7 +53,7 @@ _SELECTOR = ", ".join(
 _PROLOGUE = re.compile(r"(?is)\ufeff?(?:\s++|<!--.*?-->|<[?!][^>]*+>|<(?:html|head)\b[^<>]*+>)*+")
 _NO_ADDRESS = re.compile(r"^data:|\{\{|\$\{")  # The last two are a template's.
 _VARIABLE = re.compile(r"(--[\w-]++)\s*+:[^;{}]*+$")
-_MASK = re.compile(r"(?i)[\s;{-]mask(-image)?\s*+:[^;{}]*+$")
+_MASK = re.compile(r"(?i)(?<!\w)mask(-image)?\s*+:[^;{}]*+$")
 _MARK = "\ud800"  # No decoded text holds one.
 _PIECE, _CUT = 2**20, "mini-spider-cut"
 _MAX_NESTING = 5
@@ -102,7 +102,7 @@ def rewrite(
     text = body.decode(encoding, "surrogateescape")
     if refresh:
         text = _in_head(text, f'<meta http-equiv="refresh" content="{html.escape(refresh)}"/>')
-    text = editor.css(text) if form is Format.CSS else editor.html(text)
+    text = editor.stylesheet(text) if form is Format.CSS else editor.html(text)
     if (
         form is Format.HTML
         and encoding_matters(body, content_type)
@@ -156,8 +156,13 @@ class _Editor:
     ) -> None:
         self._url, self._query_encoding, self._local = url, query_encoding, local
         self._way_back, self._embed = way_back, embed
+        self._is_stylesheet = False
         self._base: str | None = None
         self._targets: dict[str, str] = {}  # By the part of an anchor's href before its fragment.
+
+    def stylesheet(self, text: str) -> str:
+        self._is_stylesheet = True
+        return self.css(text)
 
     def css(self, text: str) -> str:
         return self._splice(text, ANY_ELEMENT["style"])
@@ -278,9 +283,9 @@ class _Editor:
 
     def _in_css(self, before: str, href: str, target: str) -> str:
         """A url() in a variable is relative to wherever the variable is used, and browsers refuse
-        a mask from disk. A data: URL works in both."""
+        a mask from disk. A data: URL works in both, but a page's variables often hold photos."""
         variable = _VARIABLE.search(before)
-        if self._embed and (variable or _MASK.search(before)):
+        if self._embed and ((variable and self._is_stylesheet) or _MASK.search(before)):
             _, mark, fragment = target.partition("#")
             if data := self._embed(self._resolve(href.strip().partition("#")[0])):
                 return data + mark + fragment

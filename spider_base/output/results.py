@@ -7,6 +7,7 @@ from spider_base.output.state import JOINED, RESULT, TASK, TASK_SIZE, CrawlState
 from spider_base.output.summary import Summary
 from spider_base.reasons import Reason
 from spider_base.values import (
+    ASSET_ROLES,
     DEPARTURES,
     MAX_HOPS,
     BrokenLink,
@@ -93,13 +94,28 @@ class Results:
     def last_good(self) -> Iterator[Result]:
         """Each URL's last saved body, unless the site has since removed or moved it.
 
-        A passing redirect, as to a maintenance page, does not replace a good copy.
+        A passing redirect, as to a maintenance page, does not replace a good copy. An earlier
+        copy of a page keeps the assets that it was made for, though they are gone.
         """
         yield from self.where(saved=True)
+        gone = {earlier.url for earlier, change in self._left_behind() if change == Change.GONE}
+        for earlier, change in self._left_behind():
+            waiting = [] if change in DEPARTURES else [earlier]
+            for each in waiting:
+                yield each
+                found = each.links.found if gone else {}
+                needed = gone.intersection(u for kind in ASSET_ROLES for u in found.get(kind, ()))
+                gone -= needed
+                waiting += filter(None, map(self.earlier, sorted(needed)))
+
+    def _left_behind(self) -> Iterator[tuple[Result, str | None]]:
+        """Each copy that only an earlier crawl stored, and what has become of its URL."""
         for earlier in self.only_earlier():
-            now = self.get(earlier.url)
-            if earlier.change not in (None, Change.GONE) and not (now and now.change in DEPARTURES):
-                yield earlier
+            if earlier.change == Change.GONE:
+                yield earlier, Change.GONE
+            elif earlier.change:
+                now = self.get(earlier.url)
+                yield earlier, now.change if now else None
 
     def earlier(self, url: str) -> Result | None:
         """The URL's result when an earlier crawl last saved it."""

@@ -9,7 +9,7 @@ import html
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import lru_cache, partial
 from itertools import islice, takewhile
@@ -56,7 +56,7 @@ class _Job(NamedTuple):
     result: Result
     name: str  # Relative to offline/.
     targets: dict[str, str | None]  # See `_find_target`, for each link.
-    images: dict[str, Result]  # Those of a stylesheet, which it may have to embed.
+    images: dict[str, Result]  # Those that its CSS may have to embed.
     signature: str
 
 
@@ -83,6 +83,7 @@ class _Copy:
         )
         self._is_first = not (self._root / "offline").exists()
         self._target_of = lru_cache(maxsize=2 * _MOST_IN_MEMORY)(self._find_target)
+        self._image_at = lru_cache(maxsize=5000)(self._find_image)
         self._variables_in = lru_cache(maxsize=256)(self._find_variables)
         self._seeds = list(islice(spider.config.seeds.urls, _MOST_SEEDS))
         self._earlier_seeds: list[str] = [
@@ -149,7 +150,8 @@ class _Copy:
         targets |= {old: self._target_of(new) for old, new in result.renamed_links.items()}
         targets[result.url] = self._target_of(result.url)
         name = unquote(targets[result.url] or "")
-        images = dict(self._images(targets)) if name.endswith(".css") else {}
+        urls = targets if name.endswith(".css") else result.links.found.get(Kind.IMAGE, ())
+        images = {url: image for url in urls if (image := self._image_at(url))}
         own = digest_of(result), result.content_type, result.notes.get(headers.REFRESH)
         theirs = [*targets.values(), *(each.sha256 for each in images.values())]
         inputs = repr((VERSION, name, own, theirs)).encode()
@@ -157,12 +159,10 @@ class _Copy:
         stamp = "" if self._is_first else self._stamp(job)
         return None if stamp and stamp == self._spider.recall(f"offline/{name}") else job
 
-    def _images(self, urls: Iterable[str]) -> Iterator[tuple[str, Result]]:
-        for url in urls:
-            end = self._results.final(url)
-            saved = end if end and end.sha256 and end.path else self._results.earlier(url)
-            if saved and saved.path and _IMAGE.match(saved.content_type or ""):
-                yield url, saved
+    def _find_image(self, url: str) -> Result | None:
+        end = self._results.final(url)
+        saved = end if end and end.sha256 and end.path else self._results.earlier(url)
+        return saved if saved and saved.path and _IMAGE.match(saved.content_type or "") else None
 
     def _embedded(self, job: _Job, url: str) -> str | None:
         image = job.images.get(url)
@@ -195,7 +195,8 @@ class _Copy:
             with self._spider.output.writing(), open(content, "rb", buffering=0) as file:
                 body = file.read()
             refresh = result.notes.get(headers.REFRESH, "")
-            if refresh or not plain.is_fine(result, job.name, job.targets, body):
+            may_have_mask = bool(job.images) and b"mask" in body
+            if refresh or may_have_mask or not plain.is_fine(result, job.name, job.targets, body):
                 more = refresh, partial(self._way_back, job), partial(self._embedded, job)
                 copy = self._rewrite(body, content_type, form, result.url, local, *more)
                 content = content if copy == body else copy

@@ -81,6 +81,31 @@ def test_a_bad_day_on_the_site_leaves_the_copy_whole(site, crawl, output):
     assert home(output) == before
 
 
+def test_a_page_kept_from_before_keeps_its_assets_until_it_is_saved_again(site, crawl, output):
+    def release(number):
+        head = f"<link rel=stylesheet href=/{number}.css>"
+        return {
+            "/": head + links("/a"),
+            "/a": head,
+            f"/{number}.css": answer(f"p{{background:url({number}.png)}}", kind="text/css"),
+            f"/{number}.png": answer(f"image {number}", kind="image/png"),
+        }
+
+    def assets():
+        return {path.name for path in output.path.glob("offline/[12].*")}
+
+    s = site(release(1))
+    crawl(s.url)
+    s.routes = release(2) | {"/a": answer(status=500)}
+    for _ in range(2):
+        crawl(s.url, retries=0)
+        assert assets() == {"1.css", "1.png", "2.css", "2.png"}
+        assert s.url not in (output.path / "offline/a.html").read_text()
+    s.routes = release(2)
+    crawl(s.url)
+    assert assets() == {"2.css", "2.png"}
+
+
 def test_links_that_a_hook_changed_lead_to_the_saved_files(site, spider, output):
     crawler = spider(site({"/": "home<a href='a.html?from=home'>", "/a.html": "a"}).url)
     crawler.on_link(lambda link, _: link.replace(url=link.url.partition("?")[0]))
@@ -259,6 +284,21 @@ def test_chromium_finds_an_image_that_a_page_hands_to_its_stylesheet(
     assert requested == {(output.path / "offline" / each).as_uri() for each in files}
 
 
+def svg(width):
+    shape = f"<svg xmlns='http://www.w3.org/2000/svg'><rect width='{width}' height='9'/></svg>"
+    return answer(shape, kind="image/svg+xml")
+
+
+@pytest.fixture
+def picture(browser):
+    def take(url):
+        with browser.new_page() as tab:
+            tab.goto(url, wait_until="networkidle")
+            return tab.screenshot()
+
+    return take
+
+
 @pytest.mark.parametrize(
     "use",
     [
@@ -268,17 +308,8 @@ def test_chromium_finds_an_image_that_a_page_hands_to_its_stylesheet(
     ],
 )
 def test_a_stylesheets_variables_and_masks_look_offline_as_on_the_site(
-    site, crawl, output, browser, use
+    site, crawl, output, picture, use
 ):
-    def svg(width):
-        shape = f"<svg xmlns='http://www.w3.org/2000/svg'><rect width='{width}' height='9'/></svg>"
-        return answer(shape, kind="image/svg+xml")
-
-    def picture(url):
-        with browser.new_page() as tab:
-            tab.goto(url, wait_until="networkidle")
-            return tab.screenshot()
-
     sheets = {"/set.css": ":root{--icon:url(/i.svg)}", "/a/b/use.css": f"h1{{{use}}}"}
     page = "".join(f"<link rel=stylesheet href={each}>" for each in sheets) + "<h1>Title</h1>"
     s = site({"/": page} | {path: answer(css, kind="text/css") for path, css in sheets.items()})
@@ -288,6 +319,21 @@ def test_a_stylesheets_variables_and_masks_look_offline_as_on_the_site(
         crawl(s.url)
         pictures |= {picture(s.url), picture((output.path / "offline/index.html").as_uri())}
     assert len(pictures) == 2
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<style>h1{background:red;mask:url(i.svg)}</style><h1>Title</h1>",
+        "<h1 style='mask-image:url(i.svg);background:red'>Title</h1>",
+    ],
+)
+def test_a_mask_in_a_pages_own_style_looks_offline_as_on_the_site(
+    site, crawl, output, picture, page
+):
+    s = site({"/": page, "/i.svg": svg(20)})
+    crawl(s.url)
+    assert picture(s.url) == picture((output.path / "offline/index.html").as_uri())
 
 
 def test_downloads_have_the_names_that_their_server_gives(site, crawl, output):
