@@ -353,6 +353,11 @@ class Result(NamedTuple):
         return self.task.role & (Role.GUESS | Role.PAGE | Role.ASSET) == Role.GUESS
 
     @property
+    def is_broken_link(self) -> bool:
+        """Whether it is broken, and not only a guess that missed."""
+        return self.outcome is Outcome.BROKEN and not self.is_guess
+
+    @property
     def is_failure(self) -> bool:
         """Whether the server is at fault: a 5xx, no answer, or a body that broke off."""
         return self.outcome is Outcome.BROKEN and not 300 <= (self.status or 0) < 500

@@ -250,6 +250,15 @@ def test_progress_names_the_host_that_is_waited_for(site, spider):
     assert seen == {(s.host, "429 Too Many Requests")}
 
 
+def test_progress_counts_no_missing_sitemap_as_failed(site, spider):
+    s = site({"/": links("/gone", "/a"), "/a": links("/")})
+    crawler, counts = spider(s.url, job="warm", crawl_interval=0, thread_count=1), []
+    crawler.on_result(lambda _: counts.append(crawler.progress().failed))
+    crawler.run()
+    assert len(s.visits_to("/sitemap.xml")) == 1
+    assert max(counts) == 1
+
+
 def test_a_quiet_check_tells_what_the_default_depth_hid(site, command):
     s = site({"/": links("/1")} | {f"/{n}": links(f"/{n + 1}") for n in range(1, 110)})
     assert f"{s.url}102  beyond max_depth" in command(s.url, "--job", "check", "--quiet")[1]

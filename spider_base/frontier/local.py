@@ -14,7 +14,7 @@ from spider_base.frontier.schedule import NOTHING, Entry, Key, Schedule
 from spider_base.output.results import Results
 from spider_base.output.state import CrawlState, Row
 from spider_base.urls import host_of
-from spider_base.values import NO_LINKS, Assignment, Links, Mode, Outcome, Progress, Task, Tier
+from spider_base.values import NO_LINKS, Assignment, Links, Mode, Progress, Task, Tier
 
 MAX_ENTRIES = 100_000  # Rows in memory.
 
@@ -96,7 +96,7 @@ class LocalFrontier:
             self._waiting -= 1
             self._done += 1
             self._unwritten += 1
-            self._failed += result is not None and result.outcome is Outcome.BROKEN
+            self._failed += result is not None and result.is_broken_link
             if task is not claimed and task.improves_on(claimed):
                 self._improved.append(entry)
         self.offer(offers)

@@ -242,7 +242,7 @@ class RedisFrontier:
             **self._lease(task),
             claimed=_named(task, ("url", "referrer", "trail")),
             result=result and _pack(result),
-            failed=result and result.outcome is Outcome.BROKEN,
+            failed=result and result.is_broken_link,
             back=back and _named(back),
             delay=_milliseconds(delay),
             refund=refund,
