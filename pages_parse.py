@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from spider_base.markup import frameworks, scripts, syntaxes
 from spider_base.markup.directives import says_nofollow
-from spider_base.markup.formats import Format
+from spider_base.markup.formats import MARKUP, Format
 from spider_base.markup.scan import Hrefs, add_found, add_spans
 from spider_base.page import Page
 from spider_base.urls import resolve, resolve_header, resolve_texts, route_of
@@ -18,7 +18,7 @@ from spider_base.values import Kind, Links
 
 
 def parse_links(page: Page, user_agent: str = "") -> Links:
-    if page.format in (Format.HTML, Format.SVG):
+    if page.format in MARKUP:
         links = page.scan().links
     else:
         found = ((kind, resolve_texts(each, page.url)) for kind, each in _hrefs(page).items())

@@ -12,7 +12,7 @@ from urllib3 import HTTPHeaderDict
 
 from spider_base.drafts import scan_and_write
 from spider_base.errors import PageError
-from spider_base.markup.formats import SNIFFED, Format, decode, encoding_of, identify
+from spider_base.markup.formats import MARKUP, SNIFFED, Format, decode, encoding_of, identify
 from spider_base.markup.scan import UTF_8, Scan, scan_page
 from spider_base.messages import Request, Response
 from spider_base.payload import Payload
@@ -29,7 +29,6 @@ _Value = TypeVar("_Value")
 RECORDS = "_records"  # A note: for each name, its lines of JSON.
 RECORDS_NAME = re.compile(r"\w[\w-]{0,59}")
 LARGE_BODY = 8 * 1024 * 1024  # Beyond this, a body without links stays in a file.
-_MARKUP = Format.HTML, Format.SVG
 _NOT_STORED = re.compile(
     "(?i)cookie|token|secret|session|api-?key|authorization|authentication-info"
     "|^content-(length|encoding)$|^transfer-encoding$"
@@ -173,7 +172,7 @@ class Page:
     def scan(self, *, anchors: bool = False) -> Scan:
         """The links and facts of an HTML or SVG body. For any other, it is empty."""
         if self._scan is None or self._scan.has_anchors < anchors:
-            body = self.body if self.format in _MARKUP else b""
+            body = self.body if self.format in MARKUP else b""
             content_type = self.headers.get("content-type")
             if self.drawn is not None:
                 body, content_type = self.drawn.encode(), UTF_8
@@ -205,7 +204,7 @@ class Page:
     @property
     def robots_directives(self) -> list[str]:
         """From its headers and its <meta> tags."""
-        tags = self.scan().robots if self.format in _MARKUP else []
+        tags = self.scan().robots if self.format in MARKUP else []
         return self.headers.getlist("x-robots-tag") + tags
 
     def stored_headers(self, secrets: Collection[str] = ()) -> list[tuple[str, str]]:

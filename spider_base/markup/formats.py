@@ -28,6 +28,7 @@ class Format(Enum):
     OTHER = auto()
 
 
+MARKUP = Format.HTML, Format.SVG
 _FORMATS = {
     "text/html": Format.HTML,
     "application/xhtml+xml": Format.HTML,
