@@ -28,12 +28,21 @@ def setup(spider: Crawl, options: Options) -> None:
         is_session = partial(_is_session, link, page)
         return cleaner.clean(link.url, is_own=spider.in_scope(link.url), is_session=is_session)
 
+    @spider.on_response
+    def clean_redirect(page: Page) -> None:
+        """In the header too, so that no store or note gets the session id."""
+        if not (page.location and spider.in_scope(page.location)):
+            return
+        url = clean(Link(page.location, "", Kind.REDIRECT), page)
+        if url != page.location and not _insists(page, url):
+            page.location = url
+            if header := page.headers.get("location"):
+                page.headers["Location"] = url + "".join(header.partition("#")[1:])
+
     def clean_link(link: Link, page: Page) -> Link:
         if link.kind is Kind.REDIRECT:
-            url = clean(link, page) if spider.in_scope(link.url) else link.url
-            if url in (page.url, *page.task.trail.split()):  # The server insists on the parameter.
-                return link
-            page.location = url
+            clean_redirect(page)  # A script may have made it since.
+            url = page.location or link.url
         elif "#" in link.url or (link.is_asset and not spider.in_scope(link.url)):
             return link  # A script reads a route's query, and a CDN may have signed an asset's.
         else:
@@ -69,6 +78,12 @@ def _any_of(wildcards: list[str]) -> re.Pattern[str]:
     """Brackets stand for themselves, as in filter[color]."""
     patterns = (fnmatch.translate(each.replace("[", "[[]")) for each in wildcards)
     return re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
+
+
+def _insists(redirect: Page, url: str) -> bool:
+    """Whether the server has turned the clean URL down. With a new cookie, it gets one more try."""
+    tries = [*redirect.task.trail.split(), redirect.url].count(url)
+    return tries > (1 if "set-cookie" in redirect.headers else 0)
 
 
 def _is_session(link: Link, page: Page, pair: str) -> bool:

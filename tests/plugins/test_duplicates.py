@@ -1,3 +1,4 @@
+import gzip
 import itertools
 from urllib.parse import parse_qs, urlsplit
 
@@ -61,6 +62,24 @@ def test_a_redirect_loses_a_session_id_unless_the_server_insists(site, crawl, ou
     s.routes["*"] = "page"
     assert crawl(s.url).saved == 2
     assert (s.asked, output.broken) == (["/", "/go", "/a", "/a?PHPSESSID=2"], [])
+
+
+@pytest.mark.parametrize("job", ["snapshot", "check"])
+@pytest.mark.parametrize("target", [f"/a?PHPSESSID={SID}#top", f"/go;jsessionid={SID}"])
+def test_the_session_id_of_a_redirect_is_written_nowhere(site, crawl, output, job, target):
+    start = moved(target, Set_Cookie=f"JSESSIONID={SID}")
+    s = site({"/": links("/go"), "*": "Page"})
+    s.routes["/go"] = lambda visit: "Page" if visit.headers["Cookie"] else start
+    crawl(s.url, job=job, **({"stores": "files\nwarc"} if job == "snapshot" else {}))
+    assert output.records[s.origin + target.partition(";")[0].partition("?")[0]]["status"] == 200
+    for name, data in output.files("").items():
+        assert SID.encode() not in (gzip.decompress(data) if name.endswith(".gz") else data), name
+
+
+def test_a_server_that_sets_a_cookie_may_still_insist_on_its_session_id(site, crawl, output):
+    s = site({"/": moved("/?PHPSESSID=1", Set_Cookie="PHPSESSID=1"), "*": "Page"})
+    assert crawl(s.url).saved == 1
+    assert (s.asked, output.broken) == (["/", "/", "/?PHPSESSID=1"], [])
 
 
 @pytest.mark.parametrize(

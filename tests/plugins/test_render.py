@@ -576,3 +576,11 @@ def test_one_slip_in_a_template_keeps_no_other_page_from_being_opened(app, crawl
     code = "document.querySelector('h2')?.setAttribute('id', 'late')"
     crawl(app({}, code, **pages, **routes, **{"/": ARTICLE + links(*pages, "/y")}).url, job="check")
     assert {url.partition("#")[2] for url, _ in output.broken} == {"main"}
+
+
+@pytest.mark.parametrize("job", ["snapshot", "check"])
+def test_a_scripts_redirect_loses_its_tracking_parameters(app, crawl, output, job):
+    s = app({}, "location.replace('/new?utm_source=old')", **{"/new": ARTICLE})
+    assert crawl(s.url, job=job).status == 0
+    assert output.records[s.url]["location"] == s.url + "new"
+    assert output.records[s.url + "new"]["outcome"] == "ok"
