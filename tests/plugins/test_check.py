@@ -362,6 +362,13 @@ def test_the_anchors_of_frames_icons_and_redirects_are_checked(site, check):
     ]
 
 
+def test_the_anchor_to_which_a_meta_tag_sends_the_browser_is_checked(public, check):
+    tag = "<title>Moved</title>\n<meta http-equiv=Refresh content='0; url=/#{}'>"
+    pages = {f"{name}.html": tag.format(name) for name in ("here", "lost")}
+    summary = check(public(pages | {"index.html": "<p id=here>"}))
+    assert places(summary) == {"#lost": "public/lost.html:2"}
+
+
 def test_a_template_that_a_theme_has_left_in_the_folder_is_no_page(public, check, output):
     template = "<!-- Generated. -->\n{% macro head() %}<link rel=stylesheet href='{{ path }}'>"
     pages = {"index.html": "{% include head %}" + links("/dead"), "_static/macros.html": template}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from spider_base.markup.scan import Scan
+from spider_base.markup.syntaxes import refresh
 from spider_base.plugin import BrokenLink, Kind, Outcome, Page, Result, Results
 from spider_base.text import printable
 from spider_base.urls import is_malformed, quote_header, resolve_all
@@ -57,12 +58,18 @@ def _embedded(scan: Scan) -> list[str]:
     return [href for href in chain(*found) if href[:1] != "#"]  # Scripts add a page's own icons.
 
 
+def _refreshes(scan: Scan) -> list[str]:
+    """Where its <meta> tags send the browser."""
+    found = scan.values('meta[http-equiv="refresh" i]::attr(content)') if scan.sends_on else []
+    return [span.href for rule in chain(*found) for span in refresh(rule)]
+
+
 def note_links(page: Page) -> None:
     """Note the links to anchors that the page cannot vouch for, and those that are no URLs."""
     base, scan = page.base, page.scan()
     mine = set(scan.anchors) if base == page.url else ()
     fragments: dict[str, list[str]] = {}  # By the rest of their href.
-    for href in dict.fromkeys([*scan.raw_hrefs, *_embedded(scan)]):
+    for href in dict.fromkeys([*scan.raw_hrefs, *_embedded(scan), *_refreshes(scan)]):
         address, _, fragment = href.partition("#")
         if fragment and (address or fragment not in mine):
             fragments.setdefault(address, []).append(fragment.replace("\n", ""))
