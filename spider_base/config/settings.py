@@ -88,7 +88,8 @@ class Config:
         "found",
         read.or_else("none", read.address),
         "The public address that the one seed, a folder or a server, stands for. "
-        "By default, a check looks for a folder's in its sitemap or canonical links.",
+        "By default, a check looks for a folder's in its canonical links, "
+        "its sitemap or its own absolute links.",
     )
     scope: str = _setting(
         "host",
